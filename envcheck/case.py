@@ -1,0 +1,123 @@
+"""One framework on one machine: all that a check may know."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from msgspec import Struct
+
+from envcheck.catalog.load import nearest
+from envcheck.catalog.schema import Profile
+from envcheck.frameworks.base import Framework
+from envcheck.packages import Need, Packages, satisfies
+from envcheck.snapshot.facts import Build, Distribution, Snapshot
+from envcheck.snapshot.files import Files
+from envcheck.versions import canonical
+from envcheck.workspace import workspace_candidates
+
+if TYPE_CHECKING:
+    from envcheck.checks.base import Accelerator
+
+T = TypeVar("T")
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """What the user asked of the diagnosis."""
+
+    require: str | None = None
+    build: bool = False
+    profile: Profile | None = None
+    unsafe_fixes: bool = False
+    cpu_venv: str | None = None
+    strict: bool = False
+    ignore: frozenset[str] = frozenset()
+
+    @property
+    def device(self) -> str | None:
+        """The device that the user insists on, if any."""
+        return self.require or (self.profile and self.profile.device) or None
+
+
+class Case:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        files: Files,
+        options: Options,
+        framework: Framework,
+        distribution: Distribution | None,
+        packages: Packages,
+        accelerator: "Accelerator | None",
+    ) -> None:
+        self.snapshot, self.files, self.options, self.packages = snapshot, files, options, packages
+        self.framework = framework
+        self.accelerator = accelerator  # the one that must work; None for the CPU
+        self.host, self.interpreter, self.variables = snapshot.host, snapshot.interpreter, snapshot.variables
+        self.is_installed = distribution is not None
+        self.distribution = distribution or Distribution(framework.name, "", self.interpreter.site_packages, "")
+        self.version = self.distribution.version
+        self._derived: dict[Callable[[Case], Any], Any] = {}
+
+    def once(self, derive: Callable[["Case"], T]) -> T:
+        """`derive(case)`, computed only for the first check that asks."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return cast(T, self._derived[derive])
+
+    @property
+    def label(self) -> str:
+        return f"{self.framework.title} {self.version}".strip()
+
+    @cached_property
+    def profile(self) -> Profile:
+        """The one that was asked for, unless it describes another release; else ours."""
+        asked = self.options.profile
+        if asked and asked.release.framework == self.framework.name and satisfies(self.version, asked.release.versions):
+            return asked
+        return nearest(self.framework.name, self.version or "999")
+
+    @cached_property
+    def build(self) -> Build:
+        name, location = self.framework.name, self.distribution.location
+        builds = (build for build in self.snapshot.builds if (build.framework, build.location) == (name, location))
+        return next(builds, None) or Build(name, location, f"{location}/{name}")
+
+    @cached_property
+    def companions(self) -> list[Distribution]:
+        names = (canonical(bound.package or key) for key, bound in self.profile.bounds.items() if bound.companion)
+        return list(filter(None, map(self.packages.get, dict.fromkeys(names))))
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        """Every requirement below the framework and its companions, but for those on the framework itself."""
+        own = self.framework.distributions
+        below = self.packages.needs_below([self.distribution, *self.companions], skip=own)
+        return [need for need in below if need.name not in own]
+
+    @cached_property
+    def tree(self) -> list[Distribution]:
+        """The distributions that are our business, the framework first."""
+        names = dict.fromkeys([*(need.name for need in self.needs), *(c.name for c in self.companions)])
+        return [self.distribution, *filter(None, map(self.packages.get, names))]
+
+    @cached_property
+    def essential(self) -> dict[str, str]:
+        """The distributions without which the import fails, each with its module."""
+        modules = self.profile.imports.packages
+        below = self.packages.needs_below([self.distribution], skip=self.framework.distributions)
+        vital = {need.name: modules[need.name] for need in below if modules.get(need.name)}
+        return {self.distribution.name: self.framework.name, **vital}
+
+    @property
+    def workspace(self) -> str:
+        inside, outside = workspace_candidates(self.interpreter.prefix, self.host.cwd)
+        return inside if self.interpreter.writable else outside
+
+
+def installed_framework(snapshot: Snapshot, packages: Packages, framework: Framework) -> Distribution | None:
+    """The distribution behind `import <framework>`. Files that no metadata claims get one with no version."""
+    rivals = [candidate for candidate in snapshot.distributions if candidate.name in framework.distributions]
+    if rivals:
+        return packages.winner(rivals)
+    builds = (build for build in snapshot.builds if build.framework == framework.name)
+    return next((Distribution(framework.name, "", b.location, "", fault="it has no metadata") for b in builds), None)

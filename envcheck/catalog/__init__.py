@@ -1,0 +1,1 @@
+"""Profiles: what wheels get wrong or omit. The data is in profiles/."""

@@ -1,0 +1,113 @@
+"""The profile format. Teams store their own profiles, so fields may be added but never changed or removed."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+FORMAT = 1
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="kebab"):
+    """Every field has a default, since a file states only what differs from the profile that it extends."""
+
+    source: str = ""  # how the facts that this file gives in this table are known
+
+
+class Release(Table, frozen=True):
+    framework: str = ""
+    versions: str = ""  # the specifier that this profile describes
+    latest: str = ""  # the patch to install
+    python: str = ""  # the Pythons that it has wheels for
+    distributions: dict[str, str] = {}  # device: the name to install
+
+
+class Platform(Table, frozen=True):
+    glibc: str = ""
+    cpu_flags: list[str] = []  # on x86-64
+
+
+class Native(Table, frozen=True):
+    """Paths are relative to the package's folder."""
+
+    entry: str = ""  # the extension module that the import loads
+    leftovers: list[str] = []  # files of earlier releases that this one loads if they remain, and fails on
+
+
+class Imports(Table, frozen=True):
+    """What importing the framework imports in turn."""
+
+    packages: dict[str, str] = {}  # distribution: module, or "" once it is dropped. Only those that are required count
+    if_present: list[str] = []  # not required, but imported where installed
+    standard: list[str] = []  # standard modules, which a local file of the same name breaks
+
+
+class Bound(Table, frozen=True):
+    """A limit on one package that metadata does not state, or states as though it did not matter."""
+
+    package: str = ""  # default: the table's key
+    allow: str = ""  # a specifier, in which {minor} is the framework's major.minor
+    required: bool = False  # it must be installed, too
+    impossible: bool = False  # no release of it works
+    breaks: Literal["import", "use", "some"] = "use"  # `some` programs: a warning; the others are errors
+    companion: bool = False  # it builds on the framework, so its own requirements are checked as well
+    releases: str = ""  # it holds only for these versions of the framework,
+    python: str = ""  # and of Python,
+    when: dict[str, str] = {}  # with these packages installed at these versions,
+    when_variable: dict[str, list[str]] = {}  # with these variables at one of these values,
+    unless_variable: dict[str, list[str]] = {}  # and with none of these
+    code: str = ""
+    why: str = ""
+
+
+class Series(Table, frozen=True):
+    """One CUDA release, or from CUDA 11 a family that shares its sonames and driver floor."""
+
+    driver: str = ""  # the oldest that runs it
+    driver_cuda: str = ""  # the same, as the CUDA version that such a driver reports
+    sonames: dict[str, str] = {}
+    wheels: dict[str, str] = {}  # library, or `compiler`: the requirement that provides it
+    conda: list[str] = []  # {cuda} is the build's major.minor
+    aliases: dict[str, list[str]] = {}  # soname: those that --unsafe-fixes may link under its name
+    fails_from: str = ""  # the compute capability from which its libraries fail
+
+
+class Architecture(Table, frozen=True):
+    name: str = ""
+    first_cuda: str = ""
+    dropped_by_cuda: str = ""
+    dropped_by_cudnn: str = ""
+
+
+class Cuda(Table, frozen=True):
+    version: str = ""
+    cudnn: str = ""
+    libraries: list[str] = []  # what it must load to list a GPU, in order
+    nvml: Literal["", "library", "working"] = ""  # whether libnvidia-ml must load, or also start
+    caller: str = ""  # the object that opens them, in the package's folder
+    searches: list[str] = []  # its search path, under site-packages; for a build that is not installed yet
+    extra: str = ""  # the extra that names NVIDIA's wheels
+    broken_extras: list[str] = []  # the starts of names in it that cannot be installed
+    machine_code: list[str] = []
+    ptx: list[str] = []
+    listed_from: str = ""  # older GPUs are ignored
+    fails_from: str = ""  # newer GPUs are listed, and then fail
+    compiler_roots: list[str] = []  # where XLA looks for ptxas and libdevice
+    ptxas_from: str = ""  # older copies are passed over
+    cudnn_parts: dict[str, list[str]] = {}  # by cuDNN major: what its front library opens later
+    shipped_drivers: dict[str, str] = {}  # CUDA version: the driver that came with it
+    series: dict[str, Series] = {}
+    architectures: dict[str, Architecture] = {}  # by lowest compute capability
+
+
+class Profile(Table, frozen=True):
+    format: int = 0
+    name: str = ""  # default: the file's
+    summary: str = ""
+    extends: str | list[str] = []
+    device: str = ""  # what must work when this profile is asked for
+    release: Release = field(default_factory=Release)
+    platform: Platform = field(default_factory=Platform)
+    native: Native = field(default_factory=Native)
+    imports: Imports = field(default_factory=Imports)
+    bounds: dict[str, Bound] = {}
+    cuda: Cuda = field(default_factory=Cuda)

@@ -1,0 +1,79 @@
+"""Whether the loader can load the framework's compiled core: glibc, libstdc++, and its own libraries."""
+
+import re
+from collections.abc import Iterator
+
+from envcheck.case import Case
+from envcheck.checks.base import CannotTell, Problem
+from envcheck.checks.integrity import reinstall
+from envcheck.cuda.names import is_nvidia_library
+from envcheck.fix.actions import Action, changed_variables
+from envcheck.fix.release import install_release, installable
+from envcheck.loader.process import Failure
+from envcheck.native import describe, entry_path, off_library_path, start, trace
+from envcheck.versions import numbers
+
+_NEWER_SYSTEM = "use a newer operating system or base image"
+
+
+def check_native(case: Case) -> Iterator[Problem]:
+    if case.host.system != "Linux":
+        return
+    if case.snapshot.loader is None or not case.files.is_file(entry_path(case)):
+        yield from _by_wheel_tag(case)
+        return
+    started = start(case, case.files, case.variables, entry_path(case))
+    failure = started.entry.failure if started.entry else None
+    if failure is None or (is_nvidia_library(failure.name) and case.accelerator):  # the device's checks take those
+        return
+    evidence = trace(started.process, failure.lookup)
+    message = f"{case.label} cannot be loaded: {describe(failure)}"
+    if is_nvidia_library(failure.name):
+        evidence.append("this build links CUDA, so it needs the libraries and the driver even to import")
+        yield Problem(
+            "cuda.missing-library", "error", message, evidence, "import", lambda: install_release(case, None), True
+        )
+    elif unshadowed := _unshadow(case, failure):
+        code = "platform.system-libs-too-old" if failure.kind == "version" else "platform.missing-library"
+        yield Problem(code, "error", message, evidence, "import", lambda: unshadowed)
+    elif failure.kind == "version":
+        evidence.append(f"this system has {case.host.libc} and {case.host.libstdcxx or 'no libstdc++'}")
+        yield _too_old(case, message, evidence)
+    elif case.framework.name in failure.name:
+        yield Problem(
+            "pins.damaged-package", "error", message, evidence, "import", lambda: reinstall(case.distribution)
+        )
+    else:
+        advice = [f"install the system package that provides {failure.name}"]
+        yield Problem("platform.missing-library", "error", message, evidence, "import", advice=advice)
+
+
+def _unshadow(case: Case, failure: Failure) -> list[Action]:
+    winner = failure.lookup.winner if failure.lookup else None
+    if actions := off_library_path(case, [winner] if winner else []):
+        after = start(case, case.files, changed_variables(case.variables, actions), entry_path(case)).entry
+        if after and (after.failure is None or is_nvidia_library(after.failure.name)):
+            return actions
+    return []
+
+
+def _too_old(case: Case, message: str, evidence: list[str]) -> Problem:
+    def older_release() -> list[Action]:
+        return [] if installable(case, case.profile) else install_release(case, case.accelerator, keep=False)
+
+    return Problem(
+        "platform.system-libs-too-old", "error", message, evidence, "import", older_release, True, [_NEWER_SYSTEM]
+    )
+
+
+def _by_wheel_tag(case: Case) -> Iterator[Problem]:
+    """Without the loader model, the wheel's tag still says which glibc it needs."""
+    tags = " ".join(case.files.contents(case.distribution).tags)
+    floors = [(int(major), int(minor)) for major, minor in re.findall(r"manylinux_(\d+)_(\d+)", tags)]
+    libc = case.host.libc
+    if (libc == "musl" and "manylinux" in tags) or (floors and libc and numbers(libc) < min(floors)):
+        needed = "glibc {}.{}".format(*min(floors)) if floors else "glibc"
+        yield _too_old(case, f"{case.label} was built for {needed}, but this system has {libc}", [])
+    else:
+        why = f"{entry_path(case)} is not there" if case.snapshot.loader else "only glibc's loader is modelled"
+        raise CannotTell(why)

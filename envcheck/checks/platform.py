@@ -1,0 +1,101 @@
+"""The build against the CPU and against the interpreter."""
+
+import re
+from collections.abc import Iterator
+
+from envcheck.bounds import allowed_versions
+from envcheck.case import Case
+from envcheck.checks.base import CannotTell, Problem
+from envcheck.fix.actions import Action, Reinstall
+from envcheck.fix.provenance import where_from, without_its_folder
+from envcheck.fix.release import install_release, installable
+from envcheck.packages import satisfies
+from envcheck.snapshot.facts import Distribution
+from envcheck.text import listing
+
+
+def check_cpu(case: Case) -> Iterator[Problem]:
+    host, wanted = case.host, case.profile.platform.cpu_flags
+    if host.machine != "x86_64" or host.system != "Linux" or not wanted:
+        return
+    if host.cpu_flags is None:
+        raise CannotTell("the CPU's flags could not be read")
+    if lacking := [flag.upper() for flag in wanted if flag not in host.cpu_flags]:
+        official = case.files.contents(case.distribution).installer != "conda" and "+" not in case.version
+        yield Problem(
+            "platform.cpu-instructions",
+            "error" if official else "warning",
+            f"This CPU lacks {listing(lacking)}, without which PyPI's {case.label} dies with an illegal instruction",
+            [f"{host.cpu or 'the CPU'} offers: {' '.join(host.cpu_flags) or 'no vector instructions'}"],
+            effect="import" if official else "",
+            advice=[
+                "in a virtual machine, pass the host's CPU type through; under emulation, use a native image",
+                "or use a build without these instructions, such as one from source",
+            ],
+        )
+
+
+def check_python(case: Case) -> Iterator[Problem]:
+    """Compiled packages that were made for another Python or architecture."""
+    foreign = [member for member in case.tree if _built_for_another(case, member)]
+    python = f"Python {case.interpreter.version} ({case.interpreter.tag}, {case.host.machine})"
+    if case.distribution in foreign and not installable(case, case.profile):
+        yield Problem(
+            "python.no-wheel",
+            "error",
+            f"{case.label} has no build for {python}",
+            [*_evidence(case, case.distribution), f"its wheels are for Python {case.profile.release.python}"],
+            effect="import",
+            repair=lambda: (
+                [*without_its_folder(case, case.distribution), *actions]
+                if (actions := install_release(case, case.accelerator, keep=False))
+                else []
+            ),
+            replaces=True,
+            advice=[f"to keep {case.label}, make an environment with Python {case.profile.release.python}"],
+        )
+    elif foreign:
+        vital = any(member.name in case.essential for member in foreign)
+        yield Problem(
+            "python.wrong-abi",
+            "error" if vital else "warning",
+            f"{listing(member.label for member in foreign)} cannot run on {python}",
+            [line for member in foreign[:4] for line in _evidence(case, member)],
+            effect="import" if vital else "",
+            repair=lambda: _rebuild(case, foreign),
+        )
+
+
+def _built_for_another(case: Case, member: Distribution) -> bool:
+    contents = case.files.contents(member)
+    if contents.installer == "conda":
+        return False
+    if not satisfies(case.interpreter.version, member.requires_python) and member is case.distribution:
+        return True
+    tags = [tag.split("-") for tag in contents.tags if tag.count("-") == 2]
+    if not tags:  # nothing shows that it was built for this Python, so go by the wheels that exist
+        described = member is case.distribution and satisfies(case.version, case.profile.release.versions)
+        return described and not member.fault and not satisfies(case.interpreter.version, case.profile.release.python)
+    return not any(_fits(case, abi, platform) for _, abi, platform in tags)
+
+
+def _fits(case: Case, abi: str, platform: str) -> bool:
+    machine = case.host.machine if case.interpreter.bits == 64 else ""
+    elsewhere = case.host.system == "Linux" and platform != "any" and not ("linux" in platform and machine in platform)
+    return not elsewhere and (not re.match(r"cp\d", abi) or abi.rstrip("dmu") == case.interpreter.tag)
+
+
+def _evidence(case: Case, member: Distribution) -> list[str]:
+    tags = case.files.contents(member).tags
+    return [*([f"{member.label} was built for {tags[0]}"] if tags else []), *where_from(case, member)]
+
+
+def _rebuild(case: Case, foreign: list[Distribution]) -> list[Action]:
+    actions = list(dict.fromkeys(action for member in foreign for action in without_its_folder(case, member)))
+    if actions:
+        return [*actions, *(install_release(case, case.accelerator) if case.distribution in foreign else [])]
+    # A dependency's own version may have no wheel for this Python.
+    pins = tuple(
+        f"{m.name}=={m.version}" if m is case.distribution else m.name + allowed_versions(case, m.name) for m in foreign
+    )
+    return [Reinstall(f"reinstall {listing(member.name for member in foreign)} for this Python", pins)]

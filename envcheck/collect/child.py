@@ -1,0 +1,112 @@
+"""Child processes with a deadline, for all that can hang or crash."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO, NamedTuple
+
+from envcheck.errors import reason
+from envcheck.text import without_credentials
+
+_MOST_OUTPUT = 4 << 20
+_GRACE = 0.5  # for pipes to drain, and for a killed process to go
+
+
+class Outcome(NamedTuple):
+    output: str
+    errors: str
+    failure: str = ""  # empty after exit status 0; else words that follow the program's name
+    hung: bool = False
+
+    @property
+    def last_words(self) -> str:
+        lines = [line.strip() for line in self.errors.splitlines() if line.strip()]
+        telling = [line for line in lines if "error" in line.lower()] or lines
+        return without_credentials(telling[-1])[:300] if telling else ""
+
+
+class Child:
+    """A process that runs while we do other work. Leaving the `with` block ends it."""
+
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], timeout: float) -> None:
+        self._timeout, self._deadline = timeout, time.monotonic() + timeout
+        self._process: subprocess.Popen[bytes] | None = None
+        self._failure = ""
+        self._output, self._errors = bytearray(), bytearray()
+        try:
+            self._process = subprocess.Popen(
+                command,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._failure = f"cannot be started: {reason(error)}"
+            return
+        self._readers = [_start(_drain, self._process.stdout, self._output)]
+        self._readers.append(_start(_drain, self._process.stderr, self._errors))
+        self._waiter = _start(self._process.wait)  # Popen.wait polls when it is given a timeout
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._process and self._waiter.is_alive():
+            _kill_tree(self._process.pid)
+            self._waiter.join(_GRACE)  # one that is stuck in a driver cannot be killed, and is left behind
+
+    def outcome(self) -> Outcome:
+        if self._process is None:
+            return Outcome("", "", self._failure)
+        self._waiter.join(max(0.0, self._deadline - time.monotonic()))
+        status = self._process.returncode
+        self.__exit__()
+        for reader in self._readers:
+            reader.join(_GRACE)
+        failure = f"did not answer within {self._timeout:g} s" if status is None else describe_status(status)
+        return Outcome(os.fsdecode(bytes(self._output)), os.fsdecode(bytes(self._errors)), failure, status is None)
+
+
+def run_child(command: Sequence[str], variables: Mapping[str, str], timeout: float) -> Outcome:
+    with Child(command, variables, timeout) as child:
+        return child.outcome()
+
+
+def describe_status(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}" if status else ""
+    names = {member.value: member.name for member in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"
+
+
+def _start(work: Callable[..., object], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _drain(pipe: IO[bytes], into: bytearray) -> None:
+    with pipe:
+        while len(into) < _MOST_OUTPUT and (chunk := pipe.read(1 << 16)):
+            into += chunk
+
+
+def _kill_tree(pid: int) -> None:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in [*root.children(recursive=True), root]:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+    if sys.platform != "win32":  # orphans are no longer in the tree, but stay in the group
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)

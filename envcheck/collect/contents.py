@@ -1,0 +1,89 @@
+"""Whether a distribution's files are still there, going by its RECORD."""
+
+import csv
+import os
+import re
+
+from envcheck.collect.disk import read_bytes, read_text
+from envcheck.collect.elf import read_elf
+from envcheck.collect.imports import loaded_at_import
+from envcheck.snapshot.facts import Contents, Distribution
+
+_LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|dylib|pyd|dll)$")
+# Slimmed images delete these on purpose.
+_DISPOSABLE = re.compile(r"(^|/)(tests?|examples?|docs?|benchmarks?|include)/|(^|/)(test_|conftest)|_tests?\.")
+_MOST_LISTED = 40
+
+
+def read_record(distribution: Distribution) -> dict[str, int | None]:
+    """Python sources and libraries, with their sizes. Headers and data, which are most of a RECORD, are left out."""
+    data = read_bytes(os.path.join(distribution.location, distribution.metadata, "RECORD"), 64 << 20)
+    files: dict[str, int | None] = {}
+    for line in _lines_with(data, (b".py,", b'.py",', b".so", b".dylib", b".pyd", b".dll")):
+        row = next(csv.reader([line.replace("\0", "")])) if line.startswith('"') else line.split(",")
+        path, size = row[0], row[-1].strip()
+        if not path.startswith(("../", "/")) and "\0" not in path and (path.endswith(".py") or _LIBRARY.search(path)):
+            files[path] = int(size) if size.isdecimal() and len(size) < 20 else None
+    return files
+
+
+def _lines_with(data: bytes, marks: tuple[bytes, ...]) -> list[str]:
+    lines = []
+    for mark in marks:
+        position = data.find(mark)
+        while position >= 0:
+            end = data.find(b"\n", position) % (len(data) + 1)
+            lines.append(data[data.rfind(b"\n", 0, position) + 1 : end])
+            position = data.find(mark, end)
+    return os.fsdecode(b"\n".join(lines)).splitlines()
+
+
+def read_contents(distribution: Distribution, importers: list[str], search_path: list[str]) -> Contents:
+    """`importers` are the frameworks' modules: a lost source file is vital if they, or this package, load it."""
+    metadata = os.path.join(distribution.location, distribution.metadata)
+    record = read_record(distribution)
+    lost, changed = _compare(distribution.location, record)
+    modules = _modules(record)
+    vital = {path for path in lost if not path.endswith(".py") or path.removesuffix("/__init__.py") in modules}
+    if lost and not vital:
+        expected = {os.path.join(distribution.location, path): path for path in lost}
+        loaded = loaded_at_import([*importers, *modules], search_path, set(expected))
+        vital = {path for full, path in expected.items() if full in loaded}
+    return Contents(
+        installer=read_text(os.path.join(metadata, "INSTALLER"), 64).strip(),
+        tags=re.findall(r"^Tag: *(\S+)", read_text(os.path.join(metadata, "WHEEL")), re.M),
+        modules=modules,
+        lost={path: lost[path] for path in sorted(lost, key=lambda p: (p not in vital, p.count("/")))[:_MOST_LISTED]},
+        lost_count=len(lost),
+        vital=bool(vital),
+        changed_count=changed,
+    )
+
+
+def _compare(location: str, record: dict[str, int | None]) -> tuple[dict[str, str], int]:
+    lost, changed = {}, 0
+    for path, size in record.items():
+        full, damage = f"{location}/{path}", ""
+        try:
+            found = os.stat(full).st_size
+        except PermissionError:
+            damage = "not readable"
+        except OSError:  # an image may keep only the compiled form
+            damage = "" if path.endswith(".py") and os.path.exists(full + "c") else "missing"
+        else:
+            if size is None or found == size:
+                continue
+            changed += 1
+            damage = "empty" if not found else read_elf(full).fault if re.search(r"\.so($|\.\d)", path) else ""
+        if damage and not _DISPOSABLE.search(path):
+            lost[path] = damage
+    return lost, changed
+
+
+def _modules(record: dict[str, int | None]) -> dict[str, str]:
+    largest: dict[str, tuple[int, str]] = {}
+    for path, size in record.items():
+        top = path.partition("/")[0].removesuffix(".py")
+        if path.endswith(".py") and top.isidentifier():
+            largest[top] = max(largest.get(top, (0, "")), (size or 0, path))
+    return {top: path for top, (_, path) in largest.items()}

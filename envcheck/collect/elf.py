@@ -1,0 +1,248 @@
+"""A reader of the parts of an ELF file that the loader uses.
+
+It seeks rather than reads, since frameworks' libraries reach a gigabyte. pyelftools takes 60 to 100 ms for one of
+them against under 1 ms here, so it serves as the reference in tests instead.
+"""
+
+import os
+import re
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from typing import BinaryIO
+
+from envcheck.collect.disk import open_regular
+from envcheck.snapshot.facts import Elf
+
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_NEEDED, _HASH, _STRTAB, _SYMTAB, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 14, 15, 29
+_GNU_HASH, _VERSYM, _FLAGS_1, _VERDEF, _VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFC, 0x6FFFFFFE
+_NODEFLIB, _WEAK_VERSION, _HIDDEN, _GLOBAL_BINDING = 0x800, 2, 0x8000, 1
+_LARGEST_READ = 64 << 20
+_LONGEST_CHAIN = 1 << 16
+
+# The C and C++ runtimes never drop a symbol from a version, so finding the version settles these.
+_RUNTIME_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_")
+
+
+class Malformed(Exception):
+    """The file is not one that the loader could use. The message says why."""
+
+
+class ElfFile:
+    """An open ELF file of either class and byte order."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._size = os.fstat(file.fileno()).st_size
+        start = file.read(64)
+        if not start:
+            raise Malformed("empty")
+        if not start.startswith(b"\x7fELF"[: len(start)]):
+            raise Malformed("not an ELF file")
+        if len(start) < 64:
+            raise Malformed("cut short")
+        if start[4] not in (1, 2) or start[5] not in (1, 2):
+            raise Malformed("corrupt")
+        self.bits = 32 * start[4]
+        self._order = "<" if start[5] == 1 else ">"
+        self._word = "Q" if self.bits == 64 else "I"
+        self._symbol_layout = "IBxH16x" if self.bits == 64 else "I8xBxH"  # name, info, section
+        self.machine, self._segments_at, self._segment_count = self._unpack("H4xWWW8xH", 18, pick=(0, 2, 4))
+
+    def _read(self, offset: int, size: int) -> bytes:
+        if not 0 <= size <= _LARGEST_READ:
+            raise Malformed("corrupt")
+        if offset + size > self._size:
+            raise Malformed("cut short")
+        self._file.seek(offset)
+        return self._file.read(size)
+
+    def _table(self, layout: str, offset: int, count: int) -> list[tuple[int, ...]]:
+        layout = self._order + layout.replace("W", self._word)
+        return list(struct.iter_unpack(layout, self._read(offset, count * struct.calcsize(layout))))
+
+    def _unpack(self, layout: str, offset: int, pick: tuple[int, ...] = ()) -> tuple[int, ...]:
+        values = self._table(layout, offset, 1)[0]
+        return tuple(values[index] for index in pick) if pick else values
+
+    @cached_property
+    def _segments(self) -> list[tuple[int, ...]]:
+        """Type, offset, address and size in the file."""
+        layout = "I4xQQ8xQ16x" if self.bits == 64 else "III4xI12x"
+        return self._table(layout, self._segments_at, self._segment_count)
+
+    @cached_property
+    def _dynamic(self) -> list[tuple[int, ...]]:
+        for kind, offset, _, size in self._segments:
+            if kind == _PT_DYNAMIC:
+                entries = self._table("WW", offset, size // (self.bits // 4))
+                return entries[: next((index for index, (tag, _) in enumerate(entries) if not tag), None)]
+        raise Malformed("not a shared library")
+
+    @cached_property
+    def _tags(self) -> dict[int, int]:
+        return {entry[0]: entry[1] for entry in self._dynamic}
+
+    def _at(self, tag: int) -> int:
+        """The file offset of the table that a dynamic tag points to."""
+        address = self._tags.get(tag, -1)
+        for kind, offset, start, size in self._segments:
+            if kind == _PT_LOAD and start <= address < start + size:
+                return offset + address - start
+        raise Malformed("corrupt")
+
+    @cached_property
+    def _strings_at(self) -> int:
+        return self._at(_STRTAB)
+
+    def _bytes(self, index: int) -> bytes:
+        offset = self._strings_at + index
+        for size in (256, 1 << 15, 1 << 20):
+            text, end, _ = self._read(offset, min(size, self._size - offset)).partition(b"\0")
+            if end:
+                return text
+        raise Malformed("corrupt")
+
+    def _string(self, index: int) -> str:
+        return os.fsdecode(self._bytes(index))
+
+    def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """Records whose last field is the distance to the next."""
+        for _ in range(_LONGEST_CHAIN):
+            record = self._unpack(layout, offset)
+            yield offset, record
+            if not record[-1]:
+                return
+            offset += record[-1]
+        raise Malformed("corrupt")
+
+    @cached_property
+    def _needed_versions(self) -> dict[int, tuple[str, str, bool]]:
+        """By index: the file, the version, and whether it is weak."""
+        needs = {}
+        for offset, (file, first, _) in self._chain("4xIII", self._at(_VERNEED)) if _VERNEED in self._tags else ():
+            provider = self._string(file)
+            for _, (flags, index, name, _) in self._chain("4xHHII", offset + first):
+                needs[index & ~_HIDDEN] = (provider, self._string(name), bool(flags & _WEAK_VERSION))
+        return needs
+
+    @cached_property
+    def _defined_versions(self) -> dict[int, str]:
+        records = self._chain("4xH6xII", self._at(_VERDEF)) if _VERDEF in self._tags else ()
+        return {index: self._string(self._unpack("I", offset + first)[0]) for offset, (index, first, _) in records}
+
+    def _folders(self, tag: int) -> list[str]:
+        text = self._string(self._tags[tag]) if tag in self._tags else ""
+        return list(dict.fromkeys(text.split(":"))) if text else []
+
+    def facts(self) -> Elf:
+        if any(kind == _PT_LOAD and offset + size > self._size for kind, offset, _, size in self._segments):
+            raise Malformed("cut short")
+        needs: dict[str, list[str]] = {}
+        for provider, version, weak in self._needed_versions.values():
+            if not weak:
+                needs.setdefault(provider, []).append(version)
+        interpreters = [self._read(offset, size) for kind, offset, _, size in self._segments if kind == _PT_INTERP]
+        has_runpath = _RUNPATH in self._tags
+        return Elf(
+            bits=self.bits,
+            machine=self.machine,
+            interpreter=os.fsdecode(b"".join(interpreters).partition(b"\0")[0]),
+            soname=self._string(self._tags[_SONAME]) if _SONAME in self._tags else "",
+            needed=[self._string(value) for tag, value in self._dynamic if tag == _NEEDED],
+            rpath=[] if has_runpath else self._folders(_RPATH),
+            runpath=self._folders(_RUNPATH) if has_runpath else None,
+            no_default_folders=bool(self._tags.get(_FLAGS_1, 0) & _NODEFLIB),
+            needs_versions=needs,
+            versions=list(self._defined_versions.values()),
+        )
+
+    @cached_property
+    def _gnu_hash(self) -> tuple[int, int, int]:
+        """The number of buckets, the first hashed symbol, and where the buckets start."""
+        start = self._at(_GNU_HASH)
+        buckets, first, filter_words = self._unpack("III", start)
+        return buckets, first, start + 16 + filter_words * self.bits // 8
+
+    def _import_count(self) -> int:
+        """How many symbols to read so as to meet all undefined ones: GNU hashing puts those first."""
+        if _GNU_HASH not in self._tags:
+            return self._unpack("4xI", self._at(_HASH))[0]
+        buckets, first, buckets_at = self._gnu_hash
+        if buckets == 1 and self._unpack("I", buckets_at) == (0,):  # it exports nothing, and ld leaves `first` at 1
+            return max(first, (self._strings_at - self._at(_SYMTAB)) // struct.calcsize("=" + self._symbol_layout))
+        return first
+
+    def imports(self) -> list[tuple[bytes, str]]:
+        """The symbols, with their versions, that another object must define; the C and C++ runtimes' are left out."""
+        count = self._import_count()
+        symbols = self._table(self._symbol_layout, self._at(_SYMTAB), count)
+        indices = self._table("H", self._at(_VERSYM), count) if _VERSYM in self._tags else [(0,)] * count
+        versions = {index: version for index, (_, version, _) in self._needed_versions.items()}
+        settled = {index for index, version in versions.items() if _RUNTIME_VERSION.match(version)}
+        return [
+            (self._bytes(name), versions.get(index, ""))
+            for (name, info, section), (index,) in zip(symbols, indices, strict=True)
+            if name and not section and info >> 4 == _GLOBAL_BINDING and index not in settled
+        ]
+
+    def exports(self, name: bytes, version: str) -> bool:
+        """Whether this object satisfies a reference (`check_match` in elf/dl-lookup.c)."""
+        size = struct.calcsize("=" + self._symbol_layout)
+        for number in self._same_hash(name):
+            text, _, section = self._unpack(self._symbol_layout, self._at(_SYMTAB) + number * size)
+            if not section or self._bytes(text) != name:
+                continue
+            index = self._unpack("H", self._at(_VERSYM) + 2 * number)[0] if _VERSYM in self._tags else 1
+            if version:
+                if index <= 1 or self._defined_versions.get(index & ~_HIDDEN) == version:
+                    return True
+            elif not index & _HIDDEN or index & ~_HIDDEN <= 2:
+                return True
+        return False
+
+    def _same_hash(self, name: bytes) -> Iterator[int]:
+        return self._gnu_chain(name) if _GNU_HASH in self._tags else self._sysv_chain(name)
+
+    def _gnu_chain(self, name: bytes) -> Iterator[int]:
+        buckets, first, buckets_at = self._gnu_hash
+        wanted = 5381
+        for byte in name:
+            wanted = (wanted * 33 + byte) & 0xFFFFFFFF
+        start = self._unpack("I", buckets_at + 4 * (wanted % buckets))[0] if buckets else 0
+        for number in range(start, start + _LONGEST_CHAIN) if start >= max(first, 1) else ():
+            (found,) = self._unpack("I", buckets_at + 4 * (buckets + number - first))
+            if found | 1 == wanted | 1:
+                yield number
+            if found & 1:
+                return
+
+    def _sysv_chain(self, name: bytes) -> Iterator[int]:
+        start = self._at(_HASH)
+        (buckets,) = self._unpack("I", start)
+        wanted = 0
+        for byte in name:
+            wanted = (wanted << 4) + byte
+            wanted = (wanted ^ (wanted & 0xF0000000) >> 24) & 0x0FFFFFFF
+        number = self._unpack("I", start + 8 + 4 * (wanted % buckets))[0] if buckets else 0
+        for _ in range(_LONGEST_CHAIN):
+            if not number:
+                return
+            yield number
+            (number,) = self._unpack("I", start + 8 + 4 * (buckets + number))
+
+
+def read_elf(path: str) -> Elf:
+    """What the loader would make of a file. Never raises: a bad file gives a `fault`."""
+    try:
+        with open_regular(path) as file:
+            elf = ElfFile(file)
+            try:
+                return elf.facts()
+            except Malformed as error:  # the architecture still decides whether the loader passes over it
+                return Elf(fault=str(error), bits=elf.bits, machine=elf.machine)
+    except Malformed as error:
+        return Elf(fault=str(error))
+    except OSError:
+        return Elf(fault="not readable")

@@ -1,0 +1,145 @@
+"""Finding the target interpreter, and asking it about itself."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from envcheck.collect.child import Child, Outcome
+from envcheck.collect.disk import paths_in, programs, read_text
+from envcheck.errors import UserError
+from envcheck.snapshot.facts import Interpreter, PathEntry
+
+TIMEOUT = 15.0
+_INSIDE_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+# These would make the probe run the user's code, wait for input or print more than its answer.
+_WITHHELD = ("PYTHONPATH", "PYTHONSTARTUP", "PYTHONINSPECT", "PYTHONVERBOSE", "PYTHONWARNINGS", "PYTHONIOENCODING")
+
+
+def find_python(given: str | None, variables: Mapping[str, str]) -> str:
+    """The interpreter that `--python` names; without it, the one that `python` means in the user's shell."""
+    search_path = variables.get("PATH", os.defpath)
+    if given is None:
+        found = [path for name in ("python", "python3") for path in programs(name, search_path)]
+        if python := next((path for path in found if not _in_our_tool_environment(path, variables)), None):
+            return python
+        raise UserError("there is no python or python3 on PATH; name the interpreter with --python")
+    path = os.path.abspath(os.path.expanduser(given))
+    if os.path.isdir(path) and given:
+        inside = (os.path.join(path, name) for name in _INSIDE_ENVIRONMENT)
+        path = next(filter(os.path.lexists, inside), "")
+        if not path:
+            raise UserError(f"{given} is not a Python environment: it has no bin/python")
+    elif os.sep not in given and (found := programs(given, search_path)):
+        path = found[0]
+    if os.path.islink(path) and not os.path.exists(path):
+        raise UserError(f"{path} is a link to {os.path.realpath(path)}, which is gone; recreate the environment")
+    if not os.path.isfile(path):
+        raise UserError(f"no such interpreter: {given}")
+    return path
+
+
+def _in_our_tool_environment(python: str, variables: Mapping[str, str]) -> bool:
+    """uvx and pipx put envcheck's private environment first on PATH."""
+    prefix = os.path.dirname(os.path.dirname(python))
+    active = (variables.get("VIRTUAL_ENV"), variables.get("CONDA_PREFIX"))
+    if os.path.realpath(prefix) != os.path.realpath(sys.prefix) or prefix in active:
+        return False
+    marks = ("pipx_metadata.json", "uv-receipt.toml", "../../CACHEDIR.TAG", "../../../CACHEDIR.TAG")
+    return any(os.path.exists(os.path.join(prefix, mark)) for mark in marks)
+
+
+def probe_source(name: str) -> str:
+    return read_text(os.path.join(os.path.dirname(__file__), "probes", name))
+
+
+def probe_answers(outcome: Outcome) -> dict[str, Any]:
+    """What a probe printed, whatever a wrapper or a library printed around it."""
+    answers: dict[str, Any] = {}
+    for line in re.findall(r"^envcheck-probe (\{.*\})\r?$", outcome.output, re.M):
+        answers |= json.loads(line)
+    return answers
+
+
+def start_probe(python: str, variables: Mapping[str, str], timeout: float | None) -> Child:
+    kept = {name: value for name, value in variables.items() if name not in _WITHHELD}
+    return Child([python, "-S", "-B", "-c", probe_source("python.py")], kept, timeout or TIMEOUT)
+
+
+def read_answer(python: str, outcome: Outcome) -> dict[str, Any]:
+    if outcome.failure:
+        hint = "raise --timeout if it is only slow" if outcome.hung else outcome.last_words
+        raise UserError(f"the interpreter {python} {outcome.failure}" + (f": {hint}" if hint else ""))
+    if not (answer := probe_answers(outcome)):
+        raise UserError(f"{python} does not answer like a Python interpreter")
+    return answer
+
+
+def describe(answer: Mapping[str, Any], variables: Mapping[str, str], cwd: str) -> Interpreter:
+    prefix, site_packages = _path(answer["prefix"]), _path(answer["site_packages"])
+    is_venv, is_conda = answer["prefix"] != answer["base_prefix"], os.path.isdir(os.path.join(prefix, "conda-meta"))
+    release = answer["version"].split(".")[:2]
+    family = {"cpython": "cp", "pypy": "pp"}.get(answer["implementation"], answer["implementation"])
+    records = [path for path in paths_in(os.path.join(prefix, "conda-meta")) if path.endswith(".json")]
+    conda_packages = {os.path.basename(path).rsplit("-", 2)[0]: path for path in records}
+    marker = os.path.join(_path(answer["stdlib"]), "EXTERNALLY-MANAGED")
+    return Interpreter(
+        executable=_path(answer["executable"]),
+        version=answer["version"],
+        prefix=prefix,
+        kind="venv" if is_venv else "conda" if is_conda else "system",
+        site_packages=site_packages,
+        path=_search_path(answer, variables, cwd),
+        markers=_markers(answer),
+        tag=family + "".join(release) + ("t" if answer["free_threaded"] else ""),
+        bits=answer["bits"],
+        preloaded=answer["preloaded"],
+        externally_managed=not is_venv and os.path.exists(marker),
+        writable=_can_write(site_packages),
+        made_by_uv=bool(re.search(r"^uv *=", read_text(os.path.join(prefix, "pyvenv.cfg")), re.M)),
+        conda_forge="conda-forge" in read_text(conda_packages.get("python", "")),
+        conda_packages=list(conda_packages),
+    )
+
+
+def _path(text: str) -> str:
+    return os.fsdecode(text.encode("latin-1"))
+
+
+def _can_write(folder: str) -> bool:
+    while not os.path.exists(folder) and folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
+    return os.access(folder, os.W_OK)
+
+
+def _search_path(answer: Mapping[str, Any], variables: Mapping[str, str], cwd: str) -> list[PathEntry]:
+    """`sys.path` for a program in the current folder."""
+    entries = [] if answer["safe_path"] else [PathEntry(cwd, "cwd")]
+    if value := variables.get("PYTHONPATH"):
+        entries += [PathEntry(os.path.normpath(os.path.join(cwd, p)), "PYTHONPATH") for p in value.split(os.pathsep)]
+    own = [PathEntry(_path(folder), origin) for folder, origin in answer["path"]]
+    by_folder: dict[str, PathEntry] = {}
+    for entry in [*entries, *own]:
+        by_folder.setdefault(entry.folder, entry)
+    # A site folder that PYTHONPATH repeats moves forward, but is still the environment's own.
+    by_folder |= {entry.folder: entry for entry in own if entry.origin == "site"}
+    return list(by_folder.values())
+
+
+def _markers(answer: Mapping[str, Any]) -> dict[str, str]:
+    implementation = answer["implementation"]
+    return {
+        "implementation_name": implementation,
+        "implementation_version": answer["implementation_version"],
+        "os_name": answer["os_name"],
+        "platform_machine": answer["machine"],
+        "platform_python_implementation": {"cpython": "CPython", "pypy": "PyPy"}.get(implementation, implementation),
+        "platform_release": answer["release"],
+        "platform_system": answer["system"],
+        "platform_version": "",  # it can hold the name of whoever built the kernel
+        "python_full_version": answer["version"],
+        "python_version": ".".join(answer["version"].split(".")[:2]),
+        "sys_platform": answer["platform"],
+    }

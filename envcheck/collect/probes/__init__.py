@@ -1,0 +1,1 @@
+"""Programs that run in child processes. They use the standard library alone and are never imported."""

@@ -1,0 +1,76 @@
+"""Asks the NVIDIA driver about itself, as a framework would. It creates no context and allocates nothing.
+
+Each answer is printed as a line of JSON as soon as it is known, since the next call may hang or crash.
+"""
+
+import ctypes
+import json
+import os
+from ctypes import byref, c_int, c_uint, c_void_p, create_string_buffer
+
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+
+
+def tell(**facts: object) -> None:
+    print("\nenvcheck-probe", json.dumps(facts), flush=True)
+
+
+class Location(ctypes.Structure):
+    """Dl_info."""
+
+    _fields_ = (("file", ctypes.c_char_p), ("base", c_void_p), ("symbol", c_void_p), ("address", c_void_p))
+
+
+def ask_cuda() -> None:
+    cuda = ctypes.CDLL("libcuda.so.1")
+    location = Location()
+    if ctypes.CDLL("libdl.so.2").dladdr(cuda.cuInit, byref(location)):
+        tell(library=os.path.realpath(os.fsdecode(location.file)))
+    number = c_int()
+    if cuda.cuDriverGetVersion(byref(number)) == 0 and number.value:
+        tell(cuda_version=f"{number.value // 1000}.{number.value % 1000 // 10}")
+    status = cuda.cuInit(0) or cuda.cuDeviceGetCount(byref(number))
+    gpus = []
+    for index in range(0 if status else number.value):
+        device, major, minor, name = c_int(), c_int(), c_int(), create_string_buffer(256)
+        cuda.cuDeviceGet(byref(device), index)
+        cuda.cuDeviceGetName(name, len(name), device)
+        cuda.cuDeviceGetAttribute(byref(major), CAPABILITY_MAJOR, device)
+        cuda.cuDeviceGetAttribute(byref(minor), CAPABILITY_MINOR, device)
+        gpus.append({"name": name.value.decode(errors="replace"), "capability": capability(major, minor)})
+    tell(status=status, gpus=gpus)
+
+
+def ask_nvml() -> None:
+    nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    status = nvml.nvmlInit_v2()
+    tell(nvml_status=status)
+    if status:
+        return
+    version, count = create_string_buffer(96), c_uint()
+    nvml.nvmlSystemGetDriverVersion(version, len(version))
+    tell(driver_version=version.value.decode(errors="replace"))
+    nvml.nvmlDeviceGetCount_v2(byref(count))
+    gpus = []
+    for index in range(count.value):
+        device, major, minor = c_void_p(), c_int(), c_int()
+        name, uuid = create_string_buffer(96), create_string_buffer(96)
+        if nvml.nvmlDeviceGetHandleByIndex_v2(index, byref(device)) == 0:
+            nvml.nvmlDeviceGetName(device, name, len(name))
+            nvml.nvmlDeviceGetUUID(device, uuid, len(uuid))
+            nvml.nvmlDeviceGetCudaComputeCapability(device, byref(major), byref(minor))
+            texts = {"name": name.value.decode(errors="replace"), "uuid": uuid.value.decode(errors="replace")}
+            gpus.append({**texts, "capability": capability(major, minor)})
+    tell(all_gpus=gpus)
+
+
+def capability(major: c_int, minor: c_int) -> str:
+    return f"{major.value}.{minor.value}" if major.value else ""
+
+
+if __name__ == "__main__":
+    for ask in (ask_cuda, ask_nvml):
+        try:
+            ask()
+        except (OSError, AttributeError):  # no such library, or no such function: the files tell the rest
+            continue

@@ -1,0 +1,126 @@
+"""`envcheck run`."""
+
+import os
+import subprocess
+import sys
+from argparse import Namespace
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from envcheck.case import Options
+from envcheck.catalog.load import load
+from envcheck.codes import require_code
+from envcheck.collect.child import describe_status
+from envcheck.collect.survey import survey
+from envcheck.diagnose import Diagnosis, diagnose
+from envcheck.errors import UserError, reason
+from envcheck.fix.actions import changed_variables
+from envcheck.fix.helpers import VENV_MARK
+from envcheck.fix.plan import Plan
+from envcheck.fix.script import is_unedited, render
+from envcheck.fix.summary import summarize
+from envcheck.report.model import Finding, Fix, Report
+from envcheck.report.output import complain, to_json, write_lines
+from envcheck.report.text import Line, report_lines, script_lines
+from envcheck.snapshot.files import Files
+from envcheck.snapshot.store import load_snapshot
+from envcheck.userfiles import write_ours
+
+
+def main(arguments: Namespace) -> int:
+    options = _options(arguments)
+    diagnosis = _diagnose(arguments, options, arguments.python, os.environ)
+    if options.cpu_venv and diagnosis.plan is None:
+        raise UserError("cannot make a CPU environment: no release has a wheel for this Python and machine")
+    fix = _offer(arguments, diagnosis.plan) if diagnosis.plan else None
+    report = replace(diagnosis.report, fix=fix)
+    if arguments.apply and diagnosis.plan and fix:
+        diagnosis = _apply(arguments, options, diagnosis.plan, fix)
+        report = diagnosis.report
+    _show(arguments, report, diagnosis.plan)
+    for crash in diagnosis.crashes:
+        complain(crash)
+    failed = any(finding.severity == "error" for finding in report.findings)
+    return 0 if report.ok else 2 if diagnosis.crashes and not failed else 1
+
+
+def _options(arguments: Namespace) -> Options:
+    if arguments.apply and arguments.snapshot is not None:
+        raise UserError("--apply cannot be used with --snapshot: the snapshot may be of another machine")
+    profile = None if arguments.profile is None else load(arguments.profile)
+    ignored = [code.strip() for given in arguments.ignore for code in given.split(",")]
+    return Options(
+        require=arguments.require,
+        build=arguments.build,
+        profile=profile,
+        unsafe_fixes=arguments.unsafe_fixes,
+        cpu_venv=None if arguments.cpu_venv is None else _venv_folder(arguments.cpu_venv),
+        strict=arguments.strict,
+        ignore=frozenset(map(require_code, ignored)),
+    )
+
+
+def _venv_folder(given: str) -> str:
+    folder = os.path.abspath(os.path.expanduser(given))
+    is_free = not os.path.lexists(folder) or (os.path.isdir(folder) and not os.listdir(folder))
+    if not is_free and not os.path.exists(os.path.join(folder, VENV_MARK)):
+        raise UserError(f"--cpu-venv: {folder} has other contents; name a new or empty folder")
+    if os.pathsep in folder:
+        raise UserError(f"--cpu-venv: Python refuses to make an environment in a path with `{os.pathsep}` in it")
+    return folder
+
+
+def _diagnose(arguments: Namespace, options: Options, python: str | None, variables: Mapping[str, str]) -> Diagnosis:
+    if arguments.snapshot is not None:
+        snapshot = load_snapshot(arguments.snapshot)
+        return diagnose(snapshot, Files(snapshot.lookups), options)
+    return diagnose(*survey(python, variables, arguments.timeout, ask_driver=not options.build), options)
+
+
+def _offer(arguments: Namespace, plan: Plan) -> Fix:
+    """Write the script. One that cannot be written goes to standard error instead."""
+    if arguments.no_fix_script:
+        return summarize(plan, None)
+    path, script = os.path.abspath(arguments.fix_script), render(plan)
+    try:
+        write_ours(path, script, is_unedited)
+    except OSError as error:
+        complain(f"cannot write {path}: {reason(error)}. The script follows; --fix-script names another place.")
+        if sys.stderr.isatty():
+            write_lines((Line(text=line, hang=None) for line in os.fsdecode(script).split("\n")), sys.stderr)
+        else:
+            sys.stderr.flush()
+            sys.stderr.buffer.write(script)
+        return summarize(plan, None)
+    return summarize(plan, path)
+
+
+def _apply(arguments: Namespace, options: Options, plan: Plan, applied: Fix) -> Diagnosis:
+    """Run the script, with its output on standard error, and diagnose what it leaves."""
+    sys.stderr.flush()
+    command: list[str | bytes] = ["/bin/sh", "-c", render(plan), "envcheck-fix.sh"]
+    status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode
+    # A later CMD sources nothing, so an image is judged without the env file.
+    variables = os.environ if options.build or status else changed_variables(os.environ, plan.actions)
+    python = plan.snapshot.interpreter.executable if status else plan.python
+    if options.cpu_venv and not status:
+        options = replace(options, cpu_venv=None, require="cpu")
+    after = _diagnose(arguments, options, python, variables)
+    report = replace(after.report, applied=applied, fix=summarize(after.plan, None) if after.plan else None)
+    if status:
+        advice = ["see its output above; it is safe to run again"]
+        failure = Finding("fix.failed", "error", None, f"The fix script {describe_status(status)}", advice=advice)
+        report = replace(report, ok=False, findings=[failure, *report.findings])
+    return replace(after, report=report)
+
+
+def _show(arguments: Namespace, report: Report, plan: Plan | None) -> None:
+    must_show_script = plan and arguments.build and not report.ok and not report.applied
+    script = list(script_lines(os.fsdecode(render(plan)))) if plan and must_show_script else []
+    if arguments.format == "json":
+        sys.stdout.write(to_json(report))
+        write_lines(script, sys.stderr)
+    else:
+        cwd = os.path.dirname(os.path.abspath(arguments.fix_script)) if os.sep not in arguments.fix_script else ""
+        write_lines([*report_lines(report, cwd), *script], sys.stdout)

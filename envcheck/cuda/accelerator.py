@@ -1,0 +1,107 @@
+"""CUDA, as the registry sees it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from envcheck.case import Case
+from envcheck.catalog.schema import Profile
+from envcheck.checks.base import Accelerator, Check, Problem, Target
+from envcheck.cuda.builds import check_architecture, check_build, has_cuda, state_needs
+from envcheck.cuda.compiler import check_compiler
+from envcheck.cuda.driver import (
+    check_driver,
+    check_driver_version,
+    check_visibility,
+    driver_floor,
+    driver_version,
+    has_nodes,
+    is_too_old,
+    no_driver,
+)
+from envcheck.cuda.gpus import capabilities, fit
+from envcheck.cuda.libraries import check_libraries
+from envcheck.cuda.loading import planned_scene
+from envcheck.cuda.names import DRIVER
+from envcheck.cuda.needs import release_needs
+from envcheck.cuda.repair import repair_libraries
+from envcheck.fix.actions import Action
+from envcheck.packages import Packages
+from envcheck.snapshot.facts import Snapshot
+
+
+def _has_wheels(packages: Packages) -> bool:
+    return any(name.startswith(("nvidia-cuda-runtime", "nvidia-cudnn", "nvidia-cublas")) for name in packages.copies)
+
+
+def _offered(snapshot: Snapshot, packages: Packages) -> bool:
+    nvidia, answer = snapshot.nvidia, snapshot.nvidia.answer
+    has_library = any(DRIVER in f.libraries and "compat" not in f.folder for f in snapshot.cuda_folders)
+    if answer and answer.gpus:
+        return True
+    if has_nodes(snapshot):  # WSL has /dev/dxg for any maker's GPU
+        return "/dev/nvidiactl" in nvidia.nodes or has_library
+    if snapshot.host.container:  # every container on a GPU host sees the host's module, even one meant for the CPU
+        return bool(nvidia.module_version) and (bool(snapshot.cuda_folders) or _has_wheels(packages))
+    return bool(nvidia.module_version) or (has_library and bool(nvidia.cards))
+
+
+def _describe(snapshot: Snapshot) -> str:
+    counts = Counter(
+        gpu.name for gpu in snapshot.nvidia.gpus or (snapshot.nvidia.answer.gpus if snapshot.nvidia.answer else [])
+    )
+    words = [name if count == 1 else f"{count} x {name}" for name, count in counts.items()]
+    return ", ".join([*words, *[f"driver {driver_version(snapshot)}"] * bool(driver_version(snapshot))])
+
+
+def _check_idle_card(case: Case) -> Iterator[Problem]:
+    nvidia = case.snapshot.nvidia
+    if (nvidia.cards or nvidia.module_version) and not case.options.device and has_cuda(case):
+        problem = no_driver(case)
+        yield replace(problem, severity="warning", effect="", message=f"{problem.message}, so an NVIDIA card is idle")
+
+
+def _suits(case: Case, profile: Profile) -> bool:
+    needs = release_needs(profile)
+    if case.host.machine != "x86_64" or not needs.cuda:
+        return False
+    if case.options.build:
+        return True
+    fits = [fit(needs, capability) for capability in capabilities(case.snapshot)]
+    works = not fits or "runs" in fits or "compiled-at-start" in fits
+    return works and not is_too_old(case.snapshot, *driver_floor(needs))
+
+
+def _equip(case: Case, target: Target) -> Sequence[Action] | None:
+    return repair_libraries(case, planned_scene(case, target))
+
+
+CUDA = Accelerator(
+    name="cuda",
+    noun="GPU",
+    offered=_offered,
+    implied=_has_wheels,
+    describe=_describe,
+    checks=(
+        Check("cuda.build", check_build, decides="device"),
+        Check("cuda.driver", check_driver, after=("cuda.build",), decides="device"),
+        Check("cuda.visibility", check_visibility, after=("cuda.build",), decides="device"),
+        Check("cuda.driver-version", check_driver_version, after=("cuda.build", "cuda.driver"), needs_hardware=True),
+        Check(
+            "cuda.architecture",
+            check_architecture,
+            after=("cuda.build", "cuda.driver", "cuda.visibility"),
+            needs_hardware=True,
+        ),
+        Check("cuda.libraries", check_libraries, after=("cuda.build",), decides="device"),
+        Check(
+            "cuda.compiler", check_compiler, after=("cuda.build", "cuda.driver", "cuda.visibility", "cuda.libraries")
+        ),
+        Check("cuda.run-time-needs", state_needs, after=("cuda.build",)),
+    ),
+    idle_checks=(Check("cuda.idle-card", _check_idle_card),),
+    suits=_suits,
+    equip=_equip,
+    nodes=("/dev/nvidiactl", "/dev/dxg"),
+)

@@ -1,0 +1,87 @@
+"""The build itself: whether it has CUDA at all, and code for this machine's GPUs."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from envcheck.case import Case
+from envcheck.checks.base import CannotTell, Effect, Problem
+from envcheck.cuda.gpus import Fit, fit, visible_gpus
+from envcheck.cuda.needs import installed_needs
+from envcheck.fix.release import install_release
+from envcheck.snapshot.facts import Gpu
+from envcheck.text import listing
+
+_OUTCOMES: dict[Fit, tuple[str, str, Effect]] = {
+    "ignored": ("cuda.gpu-too-old", "is too old for {}, which ignores it", "device"),
+    "no-code": ("cuda.gpu-too-old", "is too old for {}, which lists it but has no code that it can run", "compute"),
+    "fails": ("cuda.gpu-too-new", "is too new for {}, which lists it but fails on it", "compute"),
+    "compiled-at-start": ("cuda.gpu-too-new", "is newer than {}, whose kernels must be compiled for it at start", ""),
+}
+
+
+def has_cuda(case: Case) -> bool:
+    if case.build.cuda is not None:
+        return case.build.cuda
+    name = case.distribution.name  # its files do not say, so go by what that name was published as
+    published = case.profile.release.distributions.get("cuda") == name and case.host.machine == "x86_64"
+    return published or case.framework.distributions.get(name) == "cuda"
+
+
+def check_build(case: Case) -> Iterator[Problem]:
+    if has_cuda(case):
+        return
+    is_x86 = case.host.machine == "x86_64" and case.host.system == "Linux"
+    yield Problem(
+        "cuda.cpu-only-build",
+        "error",
+        f"{case.distribution.label} was built without CUDA",
+        effect="device",
+        repair=partial(install_release, case, case.accelerator) if is_x86 else None,
+        replaces=True,
+        otherwise=["PyPI has CUDA builds for Linux on x86-64 only; use NVIDIA's build"] * (not is_x86),
+        deliberate=True,
+    )
+
+
+def check_architecture(case: Case) -> Iterator[Problem]:
+    needs, gpus = case.once(installed_needs), visible_gpus(case.snapshot)
+    if not gpus or not all(gpu.capability for gpu in gpus):
+        raise CannotTell("the GPUs' compute capability could not be read")
+    groups: dict[Fit, list[Gpu]] = {}
+    for gpu in gpus:
+        groups.setdefault(fit(needs, gpu.capability), []).append(gpu)
+    ptx = listing(needs.ptx, 9) or "none"
+    some_work = bool(groups.keys() & {"runs", "compiled-at-start"})
+    for outcome, members in groups.items():
+        if outcome == "runs":
+            continue
+        code, words, effect = _OUTCOMES[outcome]
+        is_error = bool(effect) and not some_work
+        names = listing(f"{gpu.name} (compute capability {gpu.capability})" for gpu in members)
+        yield Problem(
+            code,
+            "error" if is_error else "warning",
+            f"{names} {words.format(case.label)}",
+            [f"this build has machine code for {listing(needs.machine_code, 9)}, and PTX for {ptx}"],
+            effect if is_error and (effect != "device" or len(groups) == 1) else "",
+            repair=partial(install_release, case, case.accelerator, keep=False) if is_error else None,
+            replaces=True,
+            advice=["choose the other GPUs with CUDA_VISIBLE_DEVICES"] * (some_work and bool(effect)),
+            otherwise=["use a build for this GPU: another release, NVIDIA's containers, or one from source"] * is_error,
+        )
+
+
+def state_needs(case: Case) -> Iterator[Problem]:
+    """An image build leaves the driver and the hardware for run time, so say what they must be."""
+    if not case.options.build:
+        return
+    needs = case.once(installed_needs)
+    evidence = [f"NVIDIA driver {needs.series.driver or f'for CUDA {needs.cuda}'} or later"]
+    evidence += (
+        [f"a GPU of compute capability {min(needs.machine_code, key=float)} or later"] if needs.machine_code else []
+    )
+    evidence += [f"a CPU with {listing(f.upper() for f in case.profile.platform.cpu_flags)}"] * bool(
+        case.profile.platform.cpu_flags
+    )
+    evidence += ["`compute` and `utility` in NVIDIA_DRIVER_CAPABILITIES"] * bool(needs.rules.nvml)
+    yield Problem("build.run-time-needs", "note", "The machine that runs this image must have:", evidence)

@@ -1,0 +1,316 @@
+"""The NVIDIA driver: present, reachable, whole and new enough; and what CUDA_VISIBLE_DEVICES leaves of it."""
+
+import posixpath
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from envcheck.case import Case
+from envcheck.checks.base import Problem
+from envcheck.cuda.gpus import select
+from envcheck.cuda.loading import Attempt, attempt, installed_attempt, installed_scene
+from envcheck.cuda.names import DRIVER, NVML, suffix
+from envcheck.cuda.needs import Needs, installed_needs
+from envcheck.fix.actions import Action, Link, Variable, changed_variables
+from envcheck.fix.release import install_release
+from envcheck.loader.search import Candidate
+from envcheck.native import describe, off_library_path, trace
+from envcheck.snapshot.facts import DriverAnswer, Snapshot
+from envcheck.text import counted, listing
+from envcheck.versions import dotted, numbers
+
+# cuInit's results, from cuda.h; and NVML's, from nvml.h.
+_STUB, _NO_DEVICE, _MISMATCH, _COMPAT_UNSUPPORTED, _NOT_READY, _UNKNOWN = 34, 100, 803, 804, 802, 999
+_NVML_MISMATCH = 18
+
+_GIVE_GPU = "start the container with `--gpus all` (Kubernetes: request nvidia.com/gpu; Apptainer: --nv)"
+_IN_A_BUILD = "if this is an image build, which has no GPU, pass --build"
+_CPU_CHOICES = ("", "-1")
+
+
+def has_nodes(snapshot: Snapshot) -> bool:
+    return bool({"/dev/nvidiactl", "/dev/dxg"} & snapshot.nvidia.nodes.keys())
+
+
+def _answer(case: Case, file: Candidate | None) -> DriverAnswer:
+    """The driver's own word, if the probe loaded the file that the framework will."""
+    answer = case.snapshot.nvidia.answer
+    return answer if answer and file and answer.library in (file.real, "") else DriverAnswer()
+
+
+def _library_version(file: Candidate) -> str:
+    version = suffix(posixpath.basename(file.real))
+    return version if numbers(version)[:1] > (100,) else ""
+
+
+def _is_stub(file: Candidate) -> bool:
+    return "/stubs/" in file.real or "/stubs/" in file.path
+
+
+def check_driver(case: Case) -> Iterator[Problem]:
+    now = case.once(installed_attempt)
+    problem = _in_image(case, now) if case.options.build else _fault(case, now) or _nvml_fault(case, now)
+    if problem:  # a build that links the driver cannot even be imported without its library
+        yield replace(problem, effect="import") if now.linked and now.driver.failure else problem
+
+
+def _in_image(case: Case, now: Attempt) -> Problem | None:
+    """The runtime will add the real driver to a default folder, where a stub on LD_LIBRARY_PATH outranks it."""
+    file = now.driver.lookups[0].winner
+    if file and _is_stub(file):
+        problem = _stub(case, now, file)
+        return replace(problem, severity="warning", effect="") if file.rule == "ld.so.cache" else problem
+    return None
+
+
+def _fault(case: Case, now: Attempt) -> Problem | None:
+    nvidia, file = case.snapshot.nvidia, now.driver.lookups[0].winner
+    answer = _answer(case, file)
+    if answer.status == 0 and answer.gpus:
+        return None
+    if file and (_is_stub(file) or answer.status == _STUB):
+        return _stub(case, now, file)
+    if answer.failure and answer.status is None:
+        message = f"The NVIDIA driver failed when it was started: a test of it {answer.detail}"
+        advice = ["look for Xid errors in `dmesg`, and restart the machine; if it is only slow, raise --timeout"]
+        return Problem(
+            "driver.unresponsive", "error", message, trace(now.process, now.driver.lookups[0]), "unknown", advice=advice
+        )
+    if not has_nodes(case.snapshot) and (case.host.container or not nvidia.module_version):
+        return no_driver(case)
+    if file is None or now.driver.failure:
+        return _no_library(case, now)
+    library = _library_version(file)
+    differs = library and nvidia.module_version and library != nvidia.module_version and "compat" not in file.real
+    if answer.status in (_MISMATCH, _COMPAT_UNSUPPORTED) or (differs and answer.status != _NO_DEVICE):
+        return _mismatch(case, now, file)
+    if denied := [node for node, allowed in nvidia.nodes.items() if not allowed]:
+        advice = ["join the group that owns them (see `ls -l`; often `video`), and log in again"]
+        return Problem(
+            "driver.no-permission", "error", f"This user may not open {listing(denied)}", effect="device", advice=advice
+        )
+    return None if answer.status is None or _hidden(case) else _refused(case, answer.status)
+
+
+def no_driver(case: Case) -> Problem:
+    nvidia, host = case.snapshot.nvidia, case.host
+    evidence = [
+        f"card {card.device} at {card.address}, kernel driver: {card.driver or 'none'}" for card in nvidia.cards[:3]
+    ]
+    if host.container:
+        evidence = [
+            "there is no /dev/nvidiactl",
+            *[f"the host runs driver {nvidia.module_version}"] * bool(nvidia.module_version),
+        ]
+        return Problem(
+            "driver.container-no-gpu",
+            "error",
+            "This container was given no GPU",
+            evidence,
+            "device",
+            advice=[_GIVE_GPU, _IN_A_BUILD],
+        )
+    if host.wsl:
+        advice = ["install NVIDIA's driver in Windows, never inside WSL, and use WSL 2"]
+    elif any(card.driver == "nouveau" for card in nvidia.cards):
+        advice = ["nouveau cannot run CUDA: install NVIDIA's driver in its place, and restart"]
+    elif nvidia.cards:
+        advice = ["install NVIDIA's driver, or rebuild it for the running kernel; Secure Boot refuses an unsigned one"]
+    else:
+        evidence, advice = ["the PCI bus shows no NVIDIA card"], ["use a machine with an NVIDIA GPU", _IN_A_BUILD]
+    return Problem("driver.not-loaded", "error", "No NVIDIA driver is running", evidence, "device", advice=advice)
+
+
+def _stub(case: Case, now: Attempt, file: Candidate) -> Problem:
+    return Problem(
+        "driver.stub-library",
+        "error",
+        f"{DRIVER} leads to the toolkit's stub, which is for linking only and sees no GPU",
+        trace(now.process, now.driver.lookups[0]),
+        "device",
+        repair=lambda: _unshadow(case, file),
+        otherwise=[f"remove {file.path}, or take its folder out of /etc/ld.so.conf.d, and run ldconfig"],
+    )
+
+
+def _reaches_driver(case: Case, actions: list[Action], link: dict[str, str] | None = None) -> bool:
+    scene = installed_scene(case)
+    files = scene.files.imagine(link or {})
+    after = attempt(case, replace(scene, files=files, variables=changed_variables(case.variables, actions)))
+    file = after.driver.loaded.file if after.driver.loaded else None
+    if file is None or _is_stub(file) or len(after.faults) > len(case.once(installed_attempt).faults):
+        return False
+    return case.options.build or _library_version(file) in ("", case.snapshot.nvidia.module_version)
+
+
+def _unshadow(case: Case, file: Candidate | None) -> list[Action]:
+    """Take a false driver's folder off the path, or put the true one's before it."""
+    removal = off_library_path(case, [file] if file else [])
+    if removal and _reaches_driver(case, removal):
+        return removal
+    for folder in case.snapshot.cuda_folders:
+        path = f"{folder.folder}/{DRIVER}"
+        if DRIVER in folder.libraries and not (file and case.files.real(path) == file.real):
+            # A system folder holds more than the driver, so only links to the driver's own files go on the path.
+            place = f"{case.workspace}/driver" if folder.kind == "system" else folder.folder
+            link = Link(f"link the driver's libraries into {place}", place, (folder.folder,), (DRIVER, NVML))
+            actions: list[Action] = [link] if place != folder.folder else []
+            actions.append(Variable(f"put {place} first on LD_LIBRARY_PATH", "LD_LIBRARY_PATH", "prepend", place))
+            if _reaches_driver(case, actions, {f"{place}/{DRIVER}": path} if place != folder.folder else None):
+                return actions
+    return []
+
+
+def _no_library(case: Case, now: Attempt) -> Problem:
+    lookup = now.driver.lookups[0]
+    copies = [
+        f"{f.folder}/{DRIVER}" for f in case.snapshot.cuda_folders if DRIVER in f.libraries and "compat" not in f.folder
+    ]
+    evidence = [
+        *trace(now.process, lookup),
+        *(f"{path} is not where the loader looks" for path in copies if not lookup.winner),
+    ]
+    why = describe(now.driver.failure) if now.driver.failure else ""
+    if case.host.container and not copies:
+        advice = [f"{_GIVE_GPU}, with `compute` in NVIDIA_DRIVER_CAPABILITIES"]
+        message = f"This container has the GPU's device nodes, but {why}"
+        return Problem("driver.container-no-gpu", "error", message, evidence, "device", advice=advice)
+    return Problem(
+        "driver.libcuda-not-found",
+        "error",
+        f"The NVIDIA driver is running, but {why}",
+        evidence,
+        "device",
+        repair=lambda: _unshadow(case, lookup.winner),
+        otherwise=[
+            "install the driver's CUDA library (Debian: libcuda1; Ubuntu: libnvidia-compute-*), and run ldconfig"
+        ],
+    )
+
+
+def _mismatch(case: Case, now: Attempt, file: Candidate) -> Problem:
+    module, library = case.snapshot.nvidia.module_version or "unknown", _library_version(file) or "another"
+    advice = "restart the machine, as the driver was probably upgraded; if that does not help, keep only one driver"
+    if "compat" in file.real:
+        advice = "this GPU or driver cannot use the cuda-compat package: remove it, or update the driver"
+    return Problem(
+        "driver.library-mismatch",
+        "error",
+        f"The running kernel module is version {module}, but the driver's library is {library}",
+        trace(now.process, now.driver.lookups[0]),
+        "device",
+        repair=lambda: _unshadow(case, file),
+        otherwise=[advice],
+    )
+
+
+def _refused(case: Case, status: int) -> Problem:
+    evidence = [f"cuInit returned {status}"]
+    if status in (0, _NO_DEVICE):
+        advice = "ask the scheduler for a GPU; with MIG, create an instance; else see what `nvidia-smi` and `dmesg` say"
+        return Problem(
+            "driver.no-visible-device",
+            "error",
+            "The driver shows this process no GPU",
+            evidence,
+            "device",
+            advice=[advice],
+        )
+    if status == _UNKNOWN:
+        evidence += ["there is no /dev/nvidia-uvm"] * ("/dev/nvidia-uvm" not in case.snapshot.nvidia.nodes)
+        advice = "reload its memory module (`rmmod nvidia_uvm && modprobe nvidia_uvm`, as root), or restart the machine"
+        message = "The driver cannot start CUDA, as often after a suspend"
+        return Problem("driver.uvm-fault", "error", message, evidence, "device", advice=[advice])
+    advice = "start nvidia-fabricmanager, at the driver's version" if status == _NOT_READY else "see what `dmesg` says"
+    return Problem("driver.init-failed", "error", "The driver cannot start CUDA", evidence, "device", advice=[advice])
+
+
+def _nvml_fault(case: Case, now: Attempt) -> Problem | None:
+    answer = _answer(case, now.driver.lookups[0].winner)
+    if now.nvml and now.nvml.failure:
+        code, advice = "driver.libcuda-not-found", "install the driver's NVML library, and run ldconfig"
+        if case.host.container:
+            code, advice = "driver.container-no-gpu", "add `utility` to NVIDIA_DRIVER_CAPABILITIES"
+        message = f"{case.label} silently lists no GPU without {NVML}, and {describe(now.nvml.failure)}"
+        return Problem(code, "error", message, effect="device", advice=[advice])
+    if case.profile.cuda.nvml == "working" and answer.nvml_status:
+        code = "driver.library-mismatch" if answer.nvml_status == _NVML_MISMATCH else "driver.init-failed"
+        message = f"{case.label} silently lists no GPU when NVML cannot start, and it returns {answer.nvml_status}"
+        return Problem(code, "error", message, effect="device", advice=["restart the machine, or the container"])
+    if answer.failure:
+        message = f"CUDA starts, but a test of the driver's management library {answer.detail}"
+        return Problem("driver.unresponsive", "warning", message, advice=["see what `dmesg` says"])
+    return None
+
+
+def _hidden(case: Case) -> bool:
+    """Whether CUDA_VISIBLE_DEVICES leaves no GPU. The driver's own answer outranks our reading of the variable."""
+    nvidia, value = case.snapshot.nvidia, case.variables.get("CUDA_VISIBLE_DEVICES")
+    if value is None or (nvidia.answer and nvidia.answer.gpus):
+        return False
+    if case.options.build or not nvidia.gpus:
+        return not value.strip()[:1].isdigit() and not value.strip().startswith(("GPU-", "MIG-"))
+    return not select(nvidia.gpus, value) or bool(nvidia.answer and nvidia.answer.status == _NO_DEVICE)
+
+
+def check_visibility(case: Case) -> Iterator[Problem]:
+    nvidia, value = case.snapshot.nvidia, case.variables.get("CUDA_VISIBLE_DEVICES")
+    if value is None:
+        return
+    evidence = [f"{index}: {gpu.name} {gpu.uuid}".strip() for index, gpu in enumerate(nvidia.gpus)]
+    advice = ["unset it, or give it indices or UUIDs; if a scheduler set it, ask that for a GPU"]
+    if _hidden(case):
+        message = f"CUDA_VISIBLE_DEVICES={value or '(empty)'} hides every GPU"
+        deliberate = value.strip() in _CPU_CHOICES
+        yield Problem(
+            "driver.no-visible-device", "error", message, evidence, "device", advice=advice, deliberate=deliberate
+        )
+    elif not case.options.build and nvidia.gpus and "MIG-" not in value:
+        named, shown = (
+            len([e for e in value.split(",") if e.strip() not in _CPU_CHOICES]),
+            len(select(nvidia.gpus, value)),
+        )
+        if shown < named:
+            message = (
+                f"CUDA_VISIBLE_DEVICES={value} shows only {counted(shown, 'GPU')}: the list ends at an invalid entry"
+            )
+            yield Problem("driver.no-visible-device", "warning", message, evidence, advice=advice)
+
+
+def driver_version(snapshot: Snapshot) -> str:
+    return snapshot.nvidia.module_version or snapshot.nvidia.driver_version
+
+
+def is_too_old(snapshot: Snapshot, cuda: str, driver: str) -> bool:
+    """By the CUDA version that the library reports, which allows for cuda-compat and WSL; else by the module's."""
+    answer = snapshot.nvidia.answer
+    if answer and answer.cuda_version:
+        return numbers(answer.cuda_version) < numbers(cuda)
+    return bool(driver_version(snapshot)) and numbers(driver_version(snapshot)) < numbers(driver)
+
+
+def driver_floor(needs: Needs) -> tuple[str, str]:
+    return needs.series.driver_cuda or f"{dotted(needs.cuda, 1)}.0", needs.series.driver
+
+
+def check_driver_version(case: Case) -> Iterator[Problem]:
+    needs, answer = case.once(installed_needs), case.snapshot.nvidia.answer
+    ours = f"Driver {driver_version(case.snapshot)}".strip()
+    evidence = [f"it runs CUDA up to {answer.cuda_version}"] if answer and answer.cuda_version else []
+    shipped = needs.rules.shipped_drivers.get(needs.cuda, "")
+    if is_too_old(case.snapshot, *driver_floor(needs)):
+        yield Problem(
+            "driver.too-old",
+            "error",
+            f"{ours} is too old for CUDA {needs.cuda}, which needs {needs.series.driver or 'a newer one'}",
+            evidence,
+            "compute",
+            repair=lambda: install_release(case, case.accelerator, keep=False),
+            replaces=True,
+            advice=[f"to keep {case.label}, update the driver to {shipped or needs.series.driver} or later"],
+        )
+    elif is_too_old(case.snapshot, needs.cuda, shipped):
+        message = f"{ours} is older than CUDA {needs.cuda}: most programs run, but it cannot compile this build's PTX"
+        yield Problem(
+            "driver.too-old", "warning", message, evidence, advice=[f"update it to {shipped} or later"] * bool(shipped)
+        )

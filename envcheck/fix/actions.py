@@ -1,0 +1,80 @@
+"""What a fix can do. Only `script.py` turns these into shell."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Action(Struct, frozen=True):
+    reason: str  # what it does, in words that complete "fix: ..."
+
+
+class CreateVenv(Action, frozen=True):
+    """All later actions apply to the new environment."""
+
+    folder: str
+
+
+class Install(Action, frozen=True):
+    requirements: tuple[str, ...]
+    with_dependencies: bool = True
+
+
+class CondaInstall(Action, frozen=True):
+    specs: tuple[str, ...]
+    force: bool = False
+
+
+class Uninstall(Action, frozen=True):
+    names: tuple[str, ...]  # a name twice removes two copies
+
+
+class Reinstall(Action, frozen=True):
+    pins: tuple[str, ...]
+
+
+class CondaLibraries(Action, frozen=True):
+    """A private conda prefix, used only for its libraries."""
+
+    prefix: str
+    specs: tuple[str, ...]
+    overrides: tuple[tuple[str, str], ...] = ()  # variables for the solver
+
+
+class Link(Action, frozen=True):
+    """Link the sources' libraries into a folder under their own names. A name that is taken is left alone."""
+
+    folder: str
+    sources: tuple[str, ...]
+    patterns: tuple[str, ...]
+
+
+class Alias(Action, frozen=True):
+    """Link libraries under other names, in a folder of our own."""
+
+    folder: str
+    links: tuple[tuple[str, str], ...]  # name, target
+
+
+class Variable(Action, frozen=True):
+    name: str
+    change: Literal["prepend", "remove", "set"]
+    value: str
+    separator: str = ":"
+
+
+def changed_variables(variables: Mapping[str, str], actions: Iterable[Action]) -> dict[str, str]:
+    """The variables once the env file has been sourced."""
+    after = dict(variables)
+    for action in actions:
+        if isinstance(action, Variable):
+            entries = after[action.name].split(action.separator) if after.get(action.name) else []
+            if action.change == "remove":
+                entries = [entry for entry in entries if entry != action.value]
+            elif action.change == "set":
+                entries = [action.value]
+            elif entries[:1] != [action.value]:
+                entries.insert(0, action.value)
+            after[action.name] = action.separator.join(entries)
+    return after

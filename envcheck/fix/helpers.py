@@ -1,0 +1,81 @@
+"""The shell functions of a fix script. They hold no data; a script includes those that it calls."""
+
+PREAMBLE = r"""set -eu
+
+case "$#:${1-}" in
+    0:) dry_run= ;;
+    1:--dry-run) dry_run=yes ;;
+    *) printf 'usage: sh %s [--dry-run]\n' "$0" >&2; exit 2 ;;
+esac
+
+run() {
+    printf '+ %s\n' "$*"
+    [ -n "$dry_run" ] || "$@"
+}"""
+
+PIP = r"""pip() {
+    "$python" -m pip --version >/dev/null 2>&1 || "$python" -m ensurepip >&2 || {
+        echo 'This Python has neither pip nor ensurepip. Install pip (Debian: python3-pip), and run this again.' >&2
+        exit 1
+    }
+    if [ "$1" = uninstall ]; then set -- "$@" --yes; fi
+    "$python" -m pip "$@"
+}"""
+
+UV = r"""    if command -v uv >/dev/null 2>&1; then
+        uv pip "$@" --python "$python"
+        return
+    fi
+"""
+
+SAVE = r"""save() {
+    file=$1
+    shift
+    [ ! -s "$file" ] || return 0
+    "$@" >"$file.part"
+    mv "$file.part" "$file"
+}"""
+
+APPEND_ONCE = r"""append_once() {
+    lines=$(cat)
+    case $(cat "$1" 2>/dev/null) in
+        *"$lines"*) ;;
+        *) printf '\n%s\n' "$lines" >>"$1" ;;
+    esac
+}"""
+
+# The patterns are filled in from the action, and come from envcheck's own constants.
+LINK_LIBRARIES = r"""link_libraries() {
+    into=$1
+    shift
+    mkdir -p "$into"
+    for from in "$@"; do
+        for file in "$from"/lib*; do
+            case ${file##*/} in
+                PATTERNS) ;;
+                *) continue ;;
+            esac
+            link=$into/${file##*/}
+            case $into in "$work"/*) rm -f "$link" ;; esac
+            [ -e "$link" ] || [ -L "$link" ] || ln -s "$file" "$link"
+        done
+    done
+}"""
+
+CREATE_VENV = r"""create_venv() {
+    if [ ! -e "$1/MARK" ] && [ -n "$(ls -A "$1" 2>/dev/null)" ]; then
+        printf '%s has other contents, and is left alone.\n' "$1" >&2
+        exit 1
+    fi
+    mkdir -p "$1"
+    : >"$1/MARK"
+    "$python" -m pip --version >/dev/null 2>&1 ||
+        "$base_python" -m venv "$1" ||
+        "$envcheck_python" -m virtualenv --python "$base_python" "$1" ||
+        virtualenv --python "$base_python" "$1" || {
+        echo 'Cannot create an environment. Install venv (Debian: python3-venv) or virtualenv, and run this again.' >&2
+        exit 1
+    }
+}"""
+
+VENV_MARK = ".made-by-envcheck"

@@ -1,0 +1,218 @@
+"""One plan for all findings: their repairs merged, held to the profile's bounds, and put in working order."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envcheck.bounds import as_requirements, installed_bounds
+from envcheck.case import Case
+from envcheck.checks.base import CannotTell
+from envcheck.fix import actions as act
+from envcheck.fix.actions import Action
+from envcheck.fix.release import install_release
+from envcheck.packages import satisfies, simplified
+from envcheck.snapshot.facts import Snapshot
+from envcheck.snapshot.files import Unrecorded
+from envcheck.versions import canonical
+from envcheck.workspace import workspace_candidates
+
+if TYPE_CHECKING:
+    from envcheck.judge import Verdict
+
+A = TypeVar("A", bound=Action)
+
+# Variables come first, so that installers see the same `sys.path` as the framework will. A package goes in before
+# the one that it replaces comes out, so that a failed download leaves the environment as it was.
+_ORDER = (act.CreateVenv, act.Variable, act.CondaInstall, act.Install, act.Uninstall, act.Reinstall, act.CondaLibraries)
+PACKAGE_ACTIONS = (act.CondaInstall, act.Install, act.Uninstall, act.Reinstall)
+
+
+class Proof(Struct, frozen=True):
+    """The script's last step, for one framework."""
+
+    title: str
+    ordinary_use: str
+    device: str = ""  # its noun; empty if none is expected to work
+    listing: str = ""
+    nodes: Sequence[str] = ()
+    imports_without_device: bool = True
+
+
+class Plan(Struct, frozen=True):
+    snapshot: Snapshot
+    actions: list[Action]
+    python: str  # to use afterwards
+    prefix: str
+    workspace: str
+    proofs: list[Proof]
+    repairs: list[str]  # the findings' codes
+    remaining: list[str]  # the errors that no script can repair
+    for_image: bool
+
+    @property
+    def env_file(self) -> str | None:
+        return f"{self.workspace}/env.sh" if self.of(act.Variable) else None
+
+    def of(self, kind: type[A]) -> list[A]:
+        return [action for action in self.actions if isinstance(action, kind)]
+
+
+def make_plan(verdicts: Sequence["Verdict"]) -> Plan | None:
+    first = verdicts[0].case
+    try:
+        chosen = [_actions_for(verdict) for verdict in verdicts]
+    except (Unrecorded, CannotTell):
+        return None
+    actions = _in_order(_merged(action for own in chosen for action in own))
+    if not actions:
+        return None
+    venv = next((action.folder for action in actions if isinstance(action, act.CreateVenv)), None)
+    judged = [one for verdict in verdicts for one in verdict.judged]
+    unrepaired = [one.problem for one in judged if one.problem.severity == "error" and not one.actions]
+    return Plan(
+        snapshot=first.snapshot,
+        actions=actions,
+        python=f"{venv}/bin/python" if venv else first.interpreter.executable,
+        prefix=venv or first.interpreter.prefix,
+        workspace=workspace_candidates(venv, first.host.cwd)[0] if venv else first.workspace,
+        proofs=[_proof(verdict) for verdict in verdicts],
+        repairs=list(dict.fromkeys(one.problem.code for one in judged if one.actions)),
+        remaining=[] if first.options.cpu_venv else [f"{problem.code}: {problem.message}" for problem in unrepaired],
+        for_image=first.options.build,
+    )
+
+
+def _actions_for(verdict: "Verdict") -> list[Action]:
+    case = verdict.case
+    actions = [action for judged in verdict.judged for action in judged.actions]
+    path_changes = [a for a in actions if isinstance(a, act.Variable) and a.name.startswith("PYTHON")]
+    if case.options.cpu_venv:
+        fresh = install_release(case, None, venv=case.options.cpu_venv)
+        return [*fresh, *path_changes] if fresh else []
+    not_ours = not case.interpreter.writable or (case.interpreter.externally_managed and not case.options.build)
+    if not_ours and any(isinstance(action, PACKAGE_ACTIONS) for action in actions):
+        fresh = install_release(case, case.accelerator, venv=posixpath.join(case.host.cwd, "envcheck-venv"))
+        why = "is managed by the system" if case.interpreter.externally_managed else "is read-only"
+        return (
+            [replace(fresh[0], reason=f"{fresh[0].reason}, as this Python {why}"), *fresh[1:], *path_changes]
+            if fresh
+            else []
+        )
+    if whole := next((judged.actions for judged in verdict.judged if judged.problem.replaces and judged.actions), None):
+        driver = [
+            a
+            for judged in verdict.judged
+            if judged.problem.code.startswith("driver.") and not judged.problem.replaces
+            for a in judged.actions
+        ]
+        return [*whole, *path_changes, *driver]
+    return _by_owner(case, [*actions, *_held_to_bounds(case, actions)])
+
+
+def _name(requirement: str) -> str:
+    return canonical(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
+
+
+def _held_to_bounds(case: Case, actions: list[Action]) -> list[Action]:
+    """An installer moves whatever it must. So name the framework, its bounds, and what it imports where present."""
+    wanted = [text for a in actions if isinstance(a, act.Install) and a.with_dependencies for text in a.requirements]
+    if not any(isinstance(action, act.Install) and action.with_dependencies for action in actions):
+        return []
+    bounds = [b for b in case.once(installed_bounds) if case.packages.get(b.package) and not b.companion]
+    held = as_requirements(bounds)
+    moved = set(map(_name, wanted + held))
+    held += [
+        name
+        for name in case.profile.imports.if_present
+        if case.packages.get(name) and name not in moved and "numpy" in map(_name, wanted)
+    ]
+    pin = [f"{case.distribution.name}=={case.version}"] if case.version else []
+    return [act.Install("", (*pin, *held))]
+
+
+def _by_owner(case: Case, actions: list[Action]) -> list[Action]:
+    """Packages that conda installed are changed by conda."""
+    names = {canonical(name).removeprefix("python-"): name for name in case.interpreter.conda_packages}
+    if not (case.host.conda and case.interpreter.kind == "conda"):
+        return actions
+
+    def is_condas(requirement: str) -> bool:
+        installed = case.packages.get(name := _name(requirement))
+        if installed is None:
+            return name in case.essential and is_condas(case.distribution.name)
+        return name in names and case.files.contents(installed).installer == "conda"
+
+    def spec(requirement: str) -> str:
+        return names.get(_name(requirement), _name(requirement)) + re.sub(r"^[\w.-]+(\[.*?\])?", "", requirement)
+
+    owned: list[Action] = []
+    for action in _merged(actions):
+        texts = (
+            action.requirements
+            if isinstance(action, act.Install)
+            else action.pins
+            if isinstance(action, act.Reinstall)
+            else ()
+        )
+        theirs = [text for text in texts if is_condas(text)]
+        unmet = [
+            t
+            for t in theirs
+            if not (there := case.packages.get(_name(t))) or not satisfies(there.version, t[len(_name(t)) :])
+        ]
+        if isinstance(action, act.Reinstall) and theirs:
+            owned.append(act.CondaInstall(action.reason, tuple(map(spec, theirs)), force=True))
+            owned += [replace(action, pins=rest) for rest in [tuple(t for t in texts if t not in theirs)] if rest]
+        elif isinstance(action, act.Install) and theirs:
+            owned += [act.CondaInstall(action.reason, tuple(map(spec, theirs)))] * bool(unmet)
+            # pip still gets conda's bounds, so that it does not undo them; but it must not resolve conda's framework.
+            rest = tuple(t for t in texts if not (t in theirs and _name(t) == case.distribution.name))
+            owned += [replace(action, requirements=rest)] * any(text not in theirs for text in texts)
+        else:
+            owned.append(action)
+    return owned
+
+
+def _merged(actions: Iterable[Action]) -> list[Action]:
+    """No action twice, and one installer run for all requirements, so that its resolver sees them together."""
+    unique = list(dict.fromkeys(actions))
+    installs = [action for action in unique if isinstance(action, act.Install) and action.with_dependencies]
+    if not installs:
+        return unique
+    reason = "; ".join(filter(None, (install.reason for install in installs)))
+    together = act.Install(reason, merge_requirements(text for install in installs for text in install.requirements))
+    return [together, *(action for action in unique if action not in installs)]
+
+
+def merge_requirements(requirements: Iterable[str]) -> tuple[str, ...]:
+    """One line for each package: old releases of pip refuse two."""
+    extras: dict[str, str] = {}
+    clauses: dict[str, list[str]] = {}
+    for text in requirements:
+        name, extra, specifier = re.findall(r"^([\w.-]*)(\[.*?\])?(.*)", text, re.S)[0]
+        extras[name] = extra or extras.get(name, "")
+        clauses.setdefault(name, []).append(specifier)
+    return tuple(name + extras[name] + simplified(",".join(clauses[name])) for name in clauses)
+
+
+def _in_order(actions: list[Action]) -> list[Action]:
+    return sorted(actions, key=lambda action: _ORDER.index(type(action)) if type(action) in _ORDER else len(_ORDER))
+
+
+def _proof(verdict: "Verdict") -> Proof:
+    case, framework = verdict.case, verdict.case.framework
+    blocked = any(judged.problem.effect in ("device", "unknown") and not judged.actions for judged in verdict.judged)
+    if case.accelerator is None or case.options.cpu_venv or blocked or verdict.ignores_device:
+        return Proof(framework.title, framework.ordinary_use)
+    accelerator = case.accelerator
+    # A build that links the device's libraries needs the driver even to import, and an image build has none.
+    linked = any(
+        judged.problem.effect == "import" and judged.problem.code.startswith(accelerator.name)
+        for judged in verdict.judged
+    )
+    listing = framework.devices[accelerator.name]
+    return Proof(framework.title, framework.ordinary_use, accelerator.noun, listing, accelerator.nodes, not linked)

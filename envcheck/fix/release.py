@@ -1,0 +1,88 @@
+"""Choosing a release for this machine, and the actions that install it whole."""
+
+import posixpath
+from collections.abc import Iterator
+
+from envcheck.bounds import as_requirements, release_bounds
+from envcheck.case import Case
+from envcheck.catalog.load import load, release_names
+from envcheck.catalog.schema import Profile
+from envcheck.checks.base import Accelerator, Target
+from envcheck.fix.actions import Action, CreateVenv, Install, Reinstall, Uninstall
+from envcheck.packages import satisfies
+from envcheck.text import listing
+from envcheck.versions import dotted, numbers
+from envcheck.workspace import workspace_candidates
+
+
+def installable(case: Case, profile: Profile) -> bool:
+    """Whether the release has a wheel for the target that would run on this machine."""
+    libc = case.host.libc
+    if libc == "musl" or case.interpreter.bits != 64 or not case.interpreter.tag.startswith("cp"):
+        return False
+    new_enough = not libc or numbers(libc) >= numbers(profile.platform.glibc)
+    return new_enough and satisfies(case.interpreter.version, profile.release.python)
+
+
+def version_to_install(profile: Profile) -> str:
+    release = profile.release
+    return release.latest if satisfies(release.latest, release.versions) else release.versions.removeprefix("==")
+
+
+def _candidates(case: Case, keep: bool) -> Iterator[tuple[Profile, str]]:
+    """The installed version; then the other releases of its major, nearest first; with none installed, the newest."""
+    asked = case.options.profile
+    if keep and case.version and asked in (None, case.profile):
+        yield case.profile, case.version.partition("+")[0]
+    if asked:
+        yield asked, version_to_install(asked)
+        return
+    names = release_names(case.framework.name)[::-1]
+    if ours := numbers(case.version)[:2]:
+        others = (name for name in names if numbers(name)[0] == ours[0] and numbers(name) != ours)
+        names = sorted(others, key=lambda name: abs(numbers(name)[1] - ours[-1]))
+    yield from ((profile, version_to_install(profile)) for profile in map(load, names))
+
+
+def install_release(
+    case: Case, accelerator: Accelerator | None, *, keep: bool = True, venv: str | None = None
+) -> list[Action]:
+    """Install the best release for the device, here or in a new venv. Empty if there is none."""
+    site, workspace = case.interpreter.site_packages, case.workspace
+    if venv:
+        site = posixpath.join(venv, f"lib/python{dotted(case.interpreter.version)}/site-packages")
+        workspace = workspace_candidates(venv, case.host.cwd)[0]
+    for profile, version in _candidates(case, keep):
+        if not installable(case, profile) or (accelerator and not accelerator.suits(case, profile)):
+            continue
+        target = Target(profile, version, site, workspace, fresh=bool(venv))
+        equipment = accelerator.equip(case, target) if accelerator else []
+        if equipment is not None:
+            return [*_package_actions(case, target, accelerator.name if accelerator else "cpu", venv), *equipment]
+    return []
+
+
+def _package_actions(case: Case, target: Target, device: str, venv: str | None) -> Iterator[Action]:
+    published = target.profile.release.distributions
+    name = published.get(device, case.framework.name) if case.host.machine == "x86_64" else case.framework.name
+    if not venv and case.is_installed and case.distribution.name == published.get("cuda") == case.framework.name:
+        name = case.framework.name  # the general build serves the CPU too, and a swap would gain nothing
+    pin = f"{name}=={target.version}"
+    bounds = release_bounds(target.profile, target.version, case.interpreter.version, case.variables)
+    wanted = [b for b in bounds if b.required or (not b.when and not b.companion and b.breaks != "use")]
+    wanted += [b for b in bounds if not venv and not b.when and case.packages.get(b.package)]
+    if venv:
+        yield CreateVenv(f"create a new environment in {venv}", venv)
+    yield Install(f"install {name} {target.version}", (pin, *as_requirements(b for b in wanted if not b.companion)))
+    if companions := as_requirements(bound for bound in wanted if bound.companion):
+        yield Install(f"install {listing(companions)} to match", tuple(companions), with_dependencies=False)
+    others = [other for other in case.framework.distributions if other != name and other in case.packages.copies]
+    if others and not venv:
+        yield Uninstall(f"remove {listing(others)}", tuple(others))
+        yield Reinstall(f"restore the files that {name} shared with it", (pin,))
+
+
+def no_release_advice(case: Case) -> list[str]:
+    return [
+        f"no release of {case.framework.title} suits this Python and machine; `envcheck profiles` lists the Pythons"
+    ]

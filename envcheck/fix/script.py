@@ -1,0 +1,211 @@
+"""Turns a plan into a POSIX shell script."""
+
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+
+from envcheck.fix import actions as act
+from envcheck.fix import helpers
+from envcheck.fix.envfile import env_lines
+from envcheck.fix.plan import PACKAGE_ACTIONS, Plan, Proof
+from envcheck.fix.shell import Quoter, comment, here_document
+from envcheck.text import listing, printable
+from envcheck.versions import numbers
+
+_SIGNATURE = "#!/bin/sh\n# Written by envcheck ({:08x}); once edited, it is never overwritten.\n"
+
+
+def render(plan: Plan) -> bytes:
+    """In the file system's encoding, so that every path comes back as the bytes that it was."""
+    text = _Script(plan).text()
+    try:
+        body = os.fsencode(text)
+    except UnicodeError:  # a snapshot from a machine with another locale
+        body = text.encode("utf-8", "surrogateescape")
+    return _SIGNATURE.format(zlib.crc32(body)).encode() + body
+
+
+def is_unedited(script: bytes) -> bool:
+    body = b"".join(script.split(b"\n", 2)[2:])
+    return script == _SIGNATURE.format(zlib.crc32(body)).encode() + body
+
+
+class _Script:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.interpreter = plan, plan.snapshot.interpreter
+        self.is_fresh = bool(plan.of(act.CreateVenv))
+        # A masked snapshot's home folder is not the real one, so the script takes it from whoever runs it.
+        home = plan.snapshot.variables.get("HOME", "").rstrip("/") if plan.snapshot.masked else ""
+        outer = {"HOME": home} if home else {}
+        self.names = {"python": plan.python, "work": plan.workspace}
+        self.names |= {} if self.is_fresh else {"site": self.interpreter.site_packages}
+        self.absolute, self.quote = Quoter(outer), Quoter(outer | self.names)
+
+    def text(self) -> str:
+        plan = self.plan
+        steps = [*self._steps(), *map(self._proof, plan.proofs), *self._closing()]
+        used = "\n".join(steps)
+        names = {name: path for name, path in self.names.items() if name == "python" or f"${name}" in used}
+        if self.is_fresh:
+            names |= {"base_python": self.interpreter.executable, "envcheck_python": self._our_python()}
+        parts = [helpers.PREAMBLE, "\n".join(f"{name}={self.absolute(path)}" for name, path in names.items())]
+        body = "\n\n".join([*parts, *self._helpers(used), *steps]) + "\n"
+        head = [comment(f"Repairs: {listing(plan.repairs, 8)}")] if plan.repairs else []
+        head.append("# It is safe to run twice. With --dry-run it prints the commands and changes nothing.")
+        if re.search(r"[$`\\~]|[^\0-\x7f]", "".join(map(str, [*self.names.values(), *plan.actions, *plan.remaining]))):
+            head += ["# Quoted names below hold characters that look like shell, and are meant as text."]
+            head += ["# shellcheck disable=SC1003,SC1111,SC1112,SC2016,SC2088"]
+        return "\n".join([*head, body])
+
+    def _our_python(self) -> str:
+        return "python3" if self.plan.snapshot.masked else sys.executable
+
+    def _helpers(self, used: str) -> Iterator[str]:
+        if "run pip " in used:
+            head, _, rest = helpers.PIP.partition("\n")
+            yield f"{head}\n{helpers.UV if self._is_uv_owned() else ''}{rest}"
+        if self.is_fresh:
+            yield helpers.CREATE_VENV.replace("MARK", helpers.VENV_MARK)
+        if "run save " in used:
+            yield helpers.SAVE
+        if self.plan.env_file:
+            yield helpers.APPEND_ONCE
+        if patterns := dict.fromkeys(pattern for link in self.plan.of(act.Link) for pattern in link.patterns):
+            yield helpers.LINK_LIBRARIES.replace("PATTERNS", _folded(list(patterns)))
+
+    def _is_uv_owned(self) -> bool:
+        installers = [contents.installer for contents in self.plan.snapshot.lookups.contents.values()]
+        return not self.is_fresh and (self.interpreter.made_by_uv or installers.count("uv") > installers.count("pip"))
+
+    def _steps(self) -> Iterator[str]:
+        plan, recorded = self.plan, self.is_fresh
+        variables = plan.of(act.Variable)
+        for action in plan.actions:
+            if isinstance(action, PACKAGE_ACTIONS) and not recorded:
+                recorded = True
+                yield self._record()
+            yield f"{comment(action.reason[:1].upper() + action.reason[1:] + '.')}\n{self._shell(action)}"
+            if variables and action is variables[-1]:
+                yield self._activation()
+
+    def _record(self) -> str:
+        """Named after the plan, so that neither a second run nor a later fix overwrites it."""
+        name = f"$work/before-{zlib.crc32(ascii(self.plan.actions).encode()):08x}"
+        lines = [
+            "# Record the versions as they are, so that you can go back with `pip install -r`.",
+            'run mkdir -p "$work"',
+        ]
+        if self.interpreter.externally_managed:
+            lines.append(
+                "export PIP_BREAK_SYSTEM_PACKAGES=1 UV_BREAK_SYSTEM_PACKAGES=1 # in an image it is ours to change"
+            )
+        lines.append(f'run save "{name}.txt" pip list --format=freeze')
+        if self.plan.of(act.CondaInstall):
+            arguments = [self.plan.snapshot.host.conda, "list", "--prefix", self.plan.prefix]
+            lines.append(self.quote.command(f'run save "{name}.conda.txt"', arguments))
+        return "\n".join(lines)
+
+    def _shell(self, action: act.Action) -> str:
+        command, conda = self.quote.command, self.plan.snapshot.host.conda
+        match action:
+            case act.CreateVenv():
+                return "\n".join([command("run create_venv", [action.folder]), *self._newer_pip()])
+            case act.Install():
+                return command("run pip install" + " --no-deps" * (not action.with_dependencies), action.requirements)
+            case act.Uninstall():
+                return "\n".join(command("run pip uninstall", [name]) for name in action.names)
+            case act.Reinstall():
+                return command("run pip install --force-reinstall --no-deps", action.pins)
+            case act.CondaInstall():
+                flags = ["--channel", "conda-forge"] * self.interpreter.conda_forge + [
+                    "--force-reinstall"
+                ] * action.force
+                return command("run", [conda, "install", "--yes", "--prefix", self.plan.prefix, *flags, *action.specs])
+            case act.CondaLibraries():
+                done = self.quote(f"{action.prefix}/.complete")
+                arguments = [
+                    *(f"{name}={value}" for name, value in action.overrides),
+                    conda,
+                    "create",
+                    "--yes",
+                    "--quiet",
+                ]
+                arguments += [
+                    "--prefix",
+                    action.prefix,
+                    "--override-channels",
+                    "--channel",
+                    "conda-forge",
+                    *action.specs,
+                ]
+                clear = f"    run rm -rf {self.quote(action.prefix)} # what an interrupted run of this script left"
+                return "\n".join(
+                    [
+                        f"if [ ! -e {done} ]; then",
+                        clear,
+                        command("run env", arguments, "    "),
+                        f"    run touch {done}",
+                        "fi",
+                    ]
+                )
+            case act.Link():
+                return command("run link_libraries", [action.folder, *action.sources])
+            case act.Alias():
+                links = [command("run ln -sfn", [target, f"{action.folder}/{name}"]) for name, target in action.links]
+                return "\n".join([command("run mkdir -p", [action.folder]), *links])
+            case act.Variable():
+                append = here_document('run append_once "$work/env.sh"', env_lines(action, self.absolute))
+                return f'run mkdir -p "$work"\n{append}' if action is self.plan.of(act.Variable)[0] else append
+        raise TypeError(f"no shell for {action!r}")
+
+    def _newer_pip(self) -> list[str]:
+        """The pip that comes with an old Python can neither resolve nor read current wheel tags."""
+        python = numbers(self.interpreter.version)[:2]
+        return (
+            []
+            if python > (3, 8)
+            else [self.quote.command("run pip install", ["pip>=20.3" + ",<21" * (python < (3, 7))])]
+        )
+
+    def _activation(self) -> str:
+        env_file, kind = self.absolute(self.plan.env_file or ""), "venv" if self.is_fresh else self.interpreter.kind
+        lines = ["# Load those variables here."]
+        if kind != "system" and (self.is_fresh or self.interpreter.writable):
+            hook = f"{self.plan.prefix}/{'bin/activate' if kind == 'venv' else 'etc/conda/activate.d/envcheck.sh'}"
+            lines = ["# Load those variables whenever the environment is activated, and here."]
+            lines += [self.quote.command("run mkdir -p", [hook.rpartition("/")[0]])] * (kind == "conda")
+            source = f"if [ -f {env_file} ]; then . {env_file}; fi"
+            lines.append(here_document(self.quote.command("run append_once", [hook]), source))
+        return "\n".join([*lines, "# shellcheck source=/dev/null", '[ -n "$dry_run" ] || . "$work/env.sh"'])
+
+    def _proof(self, proof: Proof) -> str:
+        imports = f'{proof.ordinary_use}\nprint("{proof.title} imports.")'
+        if not proof.device:
+            return f"# Check the work: import {proof.title}.\n" + self.quote.command('run "$python" -c', [imports])
+        lists = (
+            f"{proof.ordinary_use}\ndevices = {proof.listing}\n"
+            f'assert devices, "{proof.title} imports, but sees no {proof.device}"\nprint(devices)'
+        )
+        lines = [f"# Check the work: import {proof.title}, and list the {proof.device} where there is one."]
+        lines += ["if " + " || ".join(f"[ -e {self.quote(node)} ]" for node in proof.nodes) + "; then"]
+        lines += [f'    run "$python" -c {self.quote(lists)}']
+        if proof.imports_without_device:
+            lines += ["else", f'    run "$python" -c {self.quote(imports)}']
+        return "\n".join([*lines, "fi"])
+
+    def _closing(self) -> Iterator[str]:
+        plan = self.plan
+        notes = [f"Still to do by hand: {printable(error)}" for error in plan.remaining]
+        if self.is_fresh:
+            notes.append(f"To use the new environment: . {self.absolute(plan.prefix + '/bin/activate')}")
+        elif plan.env_file and not plan.for_image:
+            notes.append(f"In shells that are open already, run: . {self.absolute(plan.env_file)}")
+        if notes:
+            yield Quoter().command("printf '%s\\n'", notes)
+
+
+def _folded(patterns: list[str]) -> str:
+    rows = [" | ".join(patterns[start : start + 4]) for start in range(0, len(patterns), 4)]
+    return (" | \\\n" + " " * 20).join(rows)

@@ -1,0 +1,20 @@
+"""A plan, as the report tells it."""
+
+from envcheck.fix import actions as act
+from envcheck.fix.envfile import dockerfile_lines
+from envcheck.fix.plan import Plan
+from envcheck.report.model import Fix
+
+
+def summarize(plan: Plan, script: str | None) -> Fix:
+    requirements = [text for install in plan.of(act.Install) for text in install.requirements]
+    locks = plan.snapshot.host.lock_files if requirements and not plan.of(act.CreateVenv) else []
+    return Fix(
+        steps=list(dict.fromkeys(action.reason for action in plan.actions)),
+        script=script,
+        python=plan.python,
+        env_file=plan.env_file,
+        dockerfile=dockerfile_lines(plan.of(act.Variable), plan.snapshot.variables) if plan.for_image else [],
+        project_lines=requirements if locks else [],
+        lock_files=locks,
+    )

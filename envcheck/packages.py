@@ -1,0 +1,114 @@
+"""The target's packages as its import system would choose them, and the requirements among them."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+
+from envcheck.snapshot.facts import Distribution, Snapshot
+from envcheck.snapshot.files import Files, Unrecorded
+from envcheck.versions import canonical, numbers
+
+
+class Need(NamedTuple):
+    """One declared requirement."""
+
+    by: Distribution
+    name: str
+    specifier: str
+    extras: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return self.name + self.specifier
+
+
+@cache
+def satisfies(version: str, specifier: str) -> bool:
+    """A pre-release counts as its release, so that 2.0.0rc1 is not `<2`. What cannot be parsed is given the benefit."""
+    release = re.match(r"\d+(\.\d+)*", version)
+    if not specifier or not release:
+        return True
+    try:
+        allowed = SpecifierSet(specifier)
+        names_more = re.search(r"\d\.?(a|b|rc|dev|post|\+)|!\d", specifier)
+        return allowed.contains(version if names_more else release[0], prereleases=True)
+    except ValueError:
+        return True
+
+
+def simplified(specifier: str) -> str:
+    """The same specifier with only its highest floor and its lowest ceiling."""
+    clauses = list(dict.fromkeys(filter(None, specifier.replace(" ", "").split(","))))
+    plain = [clause for clause in clauses if re.fullmatch(r"[<>]=?[\d.]+(\.?dev0?)?", clause)]
+    floors = sorted((c for c in plain if c[0] == ">"), key=lambda c: (_padded(c), "=" not in c))
+    ceilings = sorted((c for c in plain if c[0] == "<"), key=lambda c: (_padded(c), "=" in c))
+    return ",".join([*floors[-1:], *ceilings[:1], *(clause for clause in clauses if clause not in plain)])
+
+
+def _padded(clause: str) -> tuple[int, ...]:
+    return (*numbers(clause), 0, 0, 0, 0, 0, 0)[:6]
+
+
+class Packages:
+    def __init__(self, snapshot: Snapshot, files: Files) -> None:
+        self._files = files
+        self._markers: Mapping[str, str] = snapshot.interpreter.markers
+        self.copies: dict[str, list[Distribution]] = {}
+        for distribution in snapshot.distributions:
+            self.copies.setdefault(distribution.name, []).append(distribution)
+        self._needs: dict[tuple[str, str, str], list[Need]] = {}
+
+    def get(self, name: str) -> Distribution | None:
+        copies = self.copies.get(name, [])
+        return self.winner(copies) if copies else None
+
+    def winner(self, rivals: list[Distribution]) -> Distribution:
+        """Of those that provide the same files, in `sys.path` order: the one whose files an import would meet."""
+        nearest = [rival for rival in rivals if rival.location == rivals[0].location]
+        return nearest[0] if len(nearest) == 1 else min(nearest, key=self._distance_from_disk)
+
+    def _distance_from_disk(self, distribution: Distribution) -> tuple[bool, bool, int]:
+        try:
+            contents = self._files.contents(distribution)
+        except Unrecorded:
+            return bool(distribution.fault), True, 0
+        return bool(distribution.fault), not contents.modules, contents.changed_count + contents.lost_count
+
+    def needs(self, distribution: Distribution, extra: str = "") -> list[Need]:
+        """Its requirements on the target; or, given an extra, those that the extra adds."""
+        key = (distribution.location, distribution.metadata, extra)
+        if key not in self._needs:
+            lines = [line for line in distribution.requires if bool(re.search(r";.*\bextra\b", line)) == bool(extra)]
+            self._needs[key] = [need for line in lines if (need := self._parse(distribution, line, extra))]
+        return self._needs[key]
+
+    def _parse(self, by: Distribution, line: str, extra: str) -> Need | None:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:  # old releases have specifiers such as `>=3.6.*`
+            name = re.match(r"[A-Za-z0-9][\w.-]*(?=\s*[(<>=!~])", line)
+            return Need(by, canonical(name[0]), "") if name and ";" not in line else None
+        try:
+            if requirement.marker and not requirement.marker.evaluate({**self._markers, "extra": extra}):
+                return None
+        except (ValueError, KeyError):
+            return None
+        return Need(by, canonical(requirement.name), str(requirement.specifier), frozenset(requirement.extras))
+
+    def needs_below(self, roots: Iterable[Distribution], skip: Collection[str] = ()) -> list[Need]:
+        """The requirements of the roots, then those of all that these lead to. `skip` names are not entered."""
+        queue = [(root, "") for root in roots]
+        seen = {(root.name, extra) for root, extra in queue}
+        found = []
+        for distribution, extra in queue:
+            for need in self.needs(distribution, extra):
+                found.append(need)
+                installed = None if need.name in skip else self.get(need.name)
+                for key in ((need.name, wanted) for wanted in ("", *sorted(need.extras))):
+                    if installed and key not in seen:
+                        seen.add(key)
+                        queue.append((installed, key[1]))
+        return found

@@ -1,0 +1,53 @@
+"""Writing to a terminal or a pipe, in whatever encoding it has."""
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import TextIO
+
+import msgspec
+
+from envcheck.report.text import Line, safe
+from envcheck.text import printable
+
+_PLAIN_MARKS = str.maketrans({"✓": "+", "✗": "x", "·": "|"})
+_WIDEST = 120
+
+
+def to_json(value: object, indent: int | None = 2) -> str:
+    """ASCII only. The standard encoder, because msgspec's refuses the surrogates of undecodable file names."""
+    return json.dumps(msgspec.to_builtins(value), indent=indent) + "\n"
+
+
+def complain(message: str) -> None:
+    print(f"envcheck: {printable(message)}", file=sys.stderr)
+
+
+def write_lines(lines: Iterable[Line], stream: TextIO) -> None:
+    """Colour and folding on a terminal; in a pipe, each line whole, so that it can be searched."""
+    shown = [safe(line) for line in lines]
+    if "utf" not in (stream.encoding or "").lower():
+        shown = [line._replace(label=line.label.translate(_PLAIN_MARKS)) for line in shown]
+    if stream.isatty():
+        _to_terminal(shown, stream)
+    else:
+        stream.write("".join(f"{line.label}{line.text}\n" for line in shown))
+
+
+def _to_terminal(lines: list[Line], stream: TextIO) -> None:
+    import textwrap
+
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=stream, highlight=False, soft_wrap=True)
+    for line in lines:
+        whole = line.label + line.text
+        if line.hang is not None:  # a path is never broken, so that it can be copied
+            width = max(20, min(console.width, _WIDEST))
+            whole = textwrap.fill(
+                whole, width, subsequent_indent=" " * line.hang, break_long_words=False, break_on_hyphens=False
+            )
+        text = Text(whole)
+        text.stylize(line.style, 0, len(line.label.rstrip()))
+        console.print(text)

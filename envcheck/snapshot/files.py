@@ -1,0 +1,158 @@
+"""A view of a machine's files that works alike on the machine, on a snapshot and on a planned repair."""
+
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol, TypeVar
+
+from envcheck.snapshot.facts import Contents, Distribution, Elf, Lookups
+
+LINK = "-> "
+_MOST_LINKS = 40  # Linux's limit
+
+T = TypeVar("T")
+
+
+class Unrecorded(Exception):
+    """The snapshot does not hold the answer. That makes it unknown, never missing."""
+
+
+class Source(Protocol):
+    """Answers the questions that have no recorded answer yet. Paths are absolute, with no link among their folders."""
+
+    def entry(self, path: str) -> str: ...
+    def elf(self, path: str) -> Elf: ...
+    def cached(self, soname: str) -> list[str]: ...
+    def undefined(self, path: str, scope: Sequence[str]) -> list[str]: ...
+    def contents(self, distribution: Distribution) -> Contents: ...
+    def shared_files(self, first: Distribution, second: Distribution) -> int: ...
+    def tool_version(self, path: str) -> str: ...
+
+
+class Place(NamedTuple):
+    """Where a path leads once links are followed."""
+
+    kind: Literal["file", "folder", "other", "absent", "dangling", "denied", "loop", "not-folder"]
+    real: str
+
+
+class Files:
+    """Asks the source once for each answer and records it, so that the same questions replay without a source."""
+
+    def __init__(self, lookups: Lookups, source: Source | None = None) -> None:
+        self._lookups = lookups
+        self._source = source
+        self._planned_entries: dict[str, str] = {}
+        self._planned_elves: dict[str, Elf] = {}
+        self._places: dict[str, Place] = {}
+
+    def _answer(self, table: dict[str, T], key: str, ask: Callable[[Source], T], subject: str = "") -> T:
+        if key not in table:
+            if self._source is None:
+                raise Unrecorded(subject or key)
+            table[key] = ask(self._source)
+        return table[key]
+
+    def _entry(self, folder: str, name: str) -> str:
+        path = posixpath.join(folder, name)
+        if path in self._planned_entries:
+            return self._planned_entries[path]
+        if folder in self._planned_entries:  # a folder that does not exist yet holds only what is planned
+            return "absent"
+        return self._answer(self._lookups.entries.setdefault(folder, {}), name, lambda s: s.entry(path), path)
+
+    def locate(self, path: str) -> Place:
+        """Resolve an absolute path as the kernel does: `..` applies after the links before it."""
+        return self._locate(path, 0)
+
+    def _locate(self, path: str, links: int) -> Place:
+        if known := self._places.get(path):
+            return known
+        folder, _, name = path.rpartition("/")
+        if not path.strip("/"):
+            return Place("folder", "/")
+        parent = self._locate(folder, links)
+        if parent.kind == "folder":
+            place = self._step(parent.real, name, links)
+        elif parent.kind in ("file", "other"):
+            place = Place("not-folder", parent.real)
+        else:
+            place = Place("absent" if parent.kind == "dangling" else parent.kind, posixpath.join(parent.real, name))
+        self._places[path] = place
+        return place
+
+    def _step(self, folder: str, name: str, links: int) -> Place:
+        if name in ("", ".", ".."):
+            return Place("folder", posixpath.dirname(folder) if name == ".." else folder)
+        path, entry = posixpath.join(folder, name), self._entry(folder, name)
+        match entry:
+            case "file" | "folder" | "absent" | "denied":
+                return Place(entry, path)
+        if not entry.startswith(LINK):
+            return Place("other", path)
+        if links >= _MOST_LINKS:
+            return Place("loop", path)
+        target = self._locate(posixpath.join(folder, entry.removeprefix(LINK)), links + 1)
+        return Place("dangling", target.real) if target.kind == "absent" else target
+
+    def real(self, path: str) -> str:
+        return self.locate(path).real
+
+    def is_file(self, path: str) -> bool:
+        return self.locate(path).kind == "file"
+
+    def is_folder(self, path: str) -> bool:
+        return self.locate(path).kind == "folder"
+
+    def elf(self, path: str) -> Elf:
+        real = self.real(path)
+        return self._planned_elves.get(real) or self._answer(self._lookups.elves, real, lambda s: s.elf(real))
+
+    def cached(self, soname: str) -> list[str]:
+        return self._answer(self._lookups.cache, soname, lambda s: s.cached(soname), f"{soname} in ld.so.cache")
+
+    def undefined(self, path: str, scope: Sequence[str]) -> list[str]:
+        """The symbols of a library that nothing in its scope defines. Planned files are taken on trust."""
+        if any(member in self._planned_elves for member in scope):
+            return []
+        key = "\n".join([path, *scope])
+        return self._answer(self._lookups.undefined, key, lambda s: s.undefined(path, scope), f"the symbols of {path}")
+
+    def contents(self, distribution: Distribution) -> Contents:
+        return self._answer(self._lookups.contents, _metadata(distribution), lambda s: s.contents(distribution))
+
+    def shared_files(self, first: Distribution, second: Distribution) -> int:
+        key = "\n".join(sorted(map(_metadata, (first, second))))
+        return self._answer(self._lookups.shared_files, key, lambda s: s.shared_files(first, second))
+
+    def tool_version(self, path: str) -> str:
+        return self._answer(self._lookups.tool_versions, path, lambda s: s.tool_version(path))
+
+    def is_planned(self, path: str) -> bool:
+        return self.real(path) in self._planned_elves
+
+    def imagine(self, changes: Mapping[str, Elf | str]) -> "Files":
+        """The view after a repair: each path becomes that library, or a link to that target."""
+        after = Files(self._lookups, self._source)
+        after._planned_entries = dict(self._planned_entries)
+        after._planned_elves = dict(self._planned_elves)
+        for path, change in changes.items():
+            folder, name = posixpath.split(path)
+            real = posixpath.join(after._make_folder(folder), name)
+            after._planned_entries[real] = LINK + change if isinstance(change, str) else "file"
+            if isinstance(change, Elf):
+                after._planned_elves[real] = change
+        after._places.clear()
+        return after
+
+    def _make_folder(self, folder: str) -> str:
+        place = self.locate(folder)
+        if place.kind == "folder":
+            return place.real
+        real = posixpath.join(self._make_folder(posixpath.dirname(folder)), posixpath.basename(folder))
+        self._planned_entries[real] = "folder"
+        self._places.clear()
+        return real
+
+
+def _metadata(distribution: Distribution) -> str:
+    return posixpath.join(distribution.location, distribution.metadata)

@@ -1,0 +1,51 @@
+"""Small helpers for sentences, and for showing text that came from the user's machine."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=/t/)[\w-]{20,}(?=/)")
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s;]*")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, direction marks and undecodable bytes, so that they cannot act."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else _escape(char) for char in text)
+
+
+def _escape(char: str) -> str:
+    if "\udc80" <= char <= "\udcff":  # a byte that the file system's encoding could not decode
+        return f"\\x{ord(char) - 0xDC00:02x}"
+    return char.encode("unicode_escape").decode()
+
+
+def without_credentials(text: str) -> str:
+    """Drop the user, password, conda token and query string of every URL."""
+    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text)) if "://" in text else text
+
+
+def listing(words: Iterable[str], most: int = 4, last: str = "and") -> str:
+    """`a, b and c`, or `a, b, c and 4 more`."""
+    items = list(dict.fromkeys(words))
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def columns(rows: Sequence[tuple[str, str]]) -> list[str]:
+    """Two columns, aligned with spaces."""
+    width = max((len(left) for left, _ in rows), default=0)
+    return [f"{left:{width}}  {right}".rstrip() for left, right in rows]
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A suggestion to append to an error message, or nothing."""
+    import difflib
+
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f" (did you mean {close[0]}?)" if close else ""

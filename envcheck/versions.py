@@ -1,0 +1,19 @@
+"""Package names, and the dotted numbers of drivers, libraries and GPUs, which are not PEP 440 versions."""
+
+import re
+
+
+def numbers(text: str | None) -> tuple[int, ...]:
+    """The first dotted number in a text, in a form that compares: `GLIBC_2.17` gives (2, 17)."""
+    found = re.search(r"[0-9]{1,9}(?:\.[0-9]{1,9})*", text or "")
+    return tuple(map(int, found[0].split("."))) if found else ()
+
+
+def dotted(text: str | None, parts: int = 2) -> str:
+    """The first parts of a version: `12.5.1` gives `12.5`."""
+    return ".".join(map(str, numbers(text)[:parts]))
+
+
+def canonical(name: str) -> str:
+    """A distribution's name as PEP 503 compares it. Collectors use this before `packaging` is loaded."""
+    return re.sub(r"[-_.]+", "-", name).lower()

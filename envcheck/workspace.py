@@ -1,0 +1,8 @@
+"""Where a fix keeps what it creates: the env file, links, downloaded CUDA libraries and the list of old versions."""
+
+import posixpath
+
+
+def workspace_candidates(prefix: str, cwd: str) -> tuple[str, str]:
+    """Inside the environment, so that it goes when that goes; and the place for when that is read-only."""
+    return posixpath.join(prefix, "share/envcheck"), posixpath.join(cwd, ".envcheck")
