@@ -112,6 +112,10 @@ class Verdict:
         case, effects = self.case, {problem.effect for problem in self._problems}
         imports = False if "import" in effects else None if "import" in self._undecided else True
         device = self._device if imports else None
+        verdict = self._sentence(imports, device, "compute" in effects)
+        errors = [judged.problem for judged in self.judged if judged.problem.severity == "error"]
+        if errors and not any(error.effect for error in errors):
+            verdict += f"; but there {'is an error' if len(errors) == 1 else 'are errors'}"
         return Stack(
             framework=case.framework.name,
             version=case.version or None,
@@ -120,7 +124,7 @@ class Verdict:
             profile=case.profile.name,
             distribution=case.distribution.name,
             required=case.accelerator.name if case.accelerator else "cpu",
-            verdict=self._sentence(imports, device, "compute" in effects),
+            verdict=verdict,
         )
 
     def _sentence(self, imports: bool | None, device: str | None, fails_on_it: bool) -> str:

@@ -42,6 +42,8 @@ def satisfies(version: str, specifier: str) -> bool:
 def simplified(specifier: str) -> str:
     """The same specifier with only its highest floor and its lowest ceiling."""
     clauses = list(dict.fromkeys(filter(None, specifier.replace(" ", "").split(","))))
+    if exact := next((clause for clause in clauses if re.fullmatch(r"==[\d.]+", clause)), None):
+        clauses = [clause for clause in clauses if clause == exact or not satisfies(exact[2:], clause)]
     plain = [clause for clause in clauses if re.fullmatch(r"[<>]=?[\d.]+(\.?dev0?)?", clause)]
     floors = sorted((c for c in plain if c[0] == ">"), key=lambda c: (_padded(c), "=" not in c))
     ceilings = sorted((c for c in plain if c[0] == "<"), key=lambda c: (_padded(c), "=" in c))

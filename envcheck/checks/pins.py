@@ -64,26 +64,20 @@ def _move(case: Case, name: str, specifier: str, is_companion: bool = False) -> 
 def check_requirements(case: Case) -> Iterator[Problem]:
     settled = case.once(_broken_bounds)
     replaced = {name for name, bounds in settled.items() if bounds[0].breaks != "some"}
-    needs = [need for need in case.needs if need.name not in settled and need.by.name not in replaced]
     unmet: dict[str, list[Need]] = {}
-    absent: dict[tuple[str, bool], list[Need]] = {}
-    for need in needs:
+    absent: dict[str, Need] = {}
+    for need in case.needs:
+        if need.name in settled or need.by.name in replaced:
+            continue
         if installed := case.packages.get(need.name):
             if not satisfies(installed.version, need.specifier):
                 unmet.setdefault(need.name, []).append(need)
         elif not _present_without_metadata(case, need):
-            absent.setdefault((need.by.name, _is_vital(case, need)), []).append(need)
-    reported: set[str] = set()
-    for (_, vital), group in sorted(absent.items(), key=lambda item: not item[0][1]):
-        if new := [need for need in group if need.name not in reported]:
-            reported.update(need.name for need in new)
-            yield _missing(case, new, vital, will_change=new[0].by.name in unmet)
-    for name, group in unmet.items():
-        yield _declared(case, name, group)
-
-
-def _is_vital(case: Case, need: Need) -> bool:
-    return need.name in case.essential and need.by.name in case.essential
+            absent.setdefault(need.name, need)
+    for by in dict.fromkeys(need.by.name for need in absent.values()):
+        yield _missing(case, [need for need in absent.values() if need.by.name == by], unmet.pop(by, []))
+    for name, needs in unmet.items():
+        yield _declared(case, name, needs)
 
 
 def _present_without_metadata(case: Case, need: Need) -> bool:
@@ -91,22 +85,23 @@ def _present_without_metadata(case: Case, need: Need) -> bool:
     module = case.profile.imports.packages.get(need.name)
     if module and any(module_in(case, entry.folder, module.replace(".", "/")) for entry in case.interpreter.path):
         return True
-    return case.files.contents(need.by).installer == "conda" and not _is_vital(case, need)
+    return case.files.contents(need.by).installer == "conda" and need.name not in case.essential
 
 
-def _missing(case: Case, needs: list[Need], vital: bool, will_change: bool) -> Problem:
+def _missing(case: Case, needs: list[Need], unwanted: list[Need]) -> Problem:
+    """All that one package lacks. If that package is itself `unwanted` at this version, it is the one to change."""
     by, names = needs[0].by, listing((need.name for need in needs), most=6)
-    them = "it" if len(needs) == 1 else "them"
-    # A package at the wrong version will be replaced, and with it what it needs.
-    requirements = () if will_change else tuple(map(str, needs))
-    reason = f"install the {by.name} that {case.label} asks for" if will_change else f"install {names}"
+    vital = [need.name for need in needs if need.name in case.essential]
+    title = case.framework.title
+    evidence = f"importing {title} fails without {listing(vital, 6)}" if vital else f"{title} imports all the same"
+    install = [Install(f"install {names}", tuple(need.name + allowed_versions(case, need.name) for need in needs))]
     return Problem(
         "pins.missing-package",
         "error" if vital else "warning",
         f"{by.label} needs {names}, which {'is' if len(needs) == 1 else 'are'} not installed",
-        [f"the import of {case.framework.title} {'fails' if vital else 'is not known to fail'} without {them}"],
+        [evidence, *(f"{need.by.label} asks for {need} in any case" for need in unwanted[:1])],
         effect="import" if vital else "",
-        repair=lambda: [Install(reason, requirements)],
+        repair=lambda: _move(case, by.name, allowed_versions(case, by.name)) if unwanted else install,
     )
 
 
@@ -119,7 +114,10 @@ def _declared(case: Case, name: str, needs: list[Need]) -> Problem:
         _CODES.get(name, "pins.version"),
         "warning",
         f"{first.by.label} asks for {first}, but {installed.version} is installed",
-        [*(f"{need.by.label} asks for {need}" for need in needs[1:4]), *where_from(case, installed)],
+        [
+            *(f"{need.by.label} asks for {need}" for need in needs[1:4]),
+            *where_from(case, installed),
+            "this is not known to stop ordinary use",
+        ],
         repair=partial(_move, case, name, allowed_versions(case, name)) if ours else None,
-        advice=["this is not known to stop ordinary use"],
     )

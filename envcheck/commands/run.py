@@ -10,22 +10,21 @@ from msgspec.structs import replace
 
 from envcheck.case import Options
 from envcheck.catalog.load import load
-from envcheck.codes import require_code
 from envcheck.collect.child import describe_status
 from envcheck.collect.survey import survey
+from envcheck.commands.delivery import ignored_codes, offer_fix, show_report
 from envcheck.diagnose import Diagnosis, diagnose
-from envcheck.errors import UserError, reason
+from envcheck.errors import UserError
 from envcheck.fix.actions import changed_variables
 from envcheck.fix.helpers import VENV_MARK
 from envcheck.fix.plan import Plan
-from envcheck.fix.script import is_unedited, render
+from envcheck.fix.script import render
 from envcheck.fix.summary import summarize
-from envcheck.report.model import Finding, Fix, Report
-from envcheck.report.output import complain, to_json, write_lines
-from envcheck.report.text import Line, report_lines, script_lines
+from envcheck.report.model import Finding, Fix
+from envcheck.report.output import complain, write_lines
+from envcheck.report.text import Line, verbatim
 from envcheck.snapshot.files import Files
 from envcheck.snapshot.store import load_snapshot
-from envcheck.userfiles import write_ours
 
 
 def main(arguments: Namespace) -> int:
@@ -33,12 +32,14 @@ def main(arguments: Namespace) -> int:
     diagnosis = _diagnose(arguments, options, arguments.python, os.environ)
     if options.cpu_venv and diagnosis.plan is None:
         raise UserError("cannot make a CPU environment: no release has a wheel for this Python and machine")
-    fix = _offer(arguments, diagnosis.plan) if diagnosis.plan else None
+    fix = offer_fix(arguments, diagnosis.plan) if diagnosis.plan else None
     report = replace(diagnosis.report, fix=fix)
     if arguments.apply and diagnosis.plan and fix:
         diagnosis = _apply(arguments, options, diagnosis.plan, fix)
         report = diagnosis.report
-    _show(arguments, report, diagnosis.plan)
+    show_report(arguments, report)
+    if options.build and diagnosis.plan and not report.ok and not report.applied:
+        _show_script(arguments, diagnosis.plan)
     for crash in diagnosis.crashes:
         complain(crash)
     failed = any(finding.severity == "error" for finding in report.findings)
@@ -49,7 +50,6 @@ def _options(arguments: Namespace) -> Options:
     if arguments.apply and arguments.snapshot is not None:
         raise UserError("--apply cannot be used with --snapshot: the snapshot may be of another machine")
     profile = None if arguments.profile is None else load(arguments.profile)
-    ignored = [code.strip() for given in arguments.ignore for code in given.split(",")]
     return Options(
         require=arguments.require,
         build=arguments.build,
@@ -57,7 +57,7 @@ def _options(arguments: Namespace) -> Options:
         unsafe_fixes=arguments.unsafe_fixes,
         cpu_venv=None if arguments.cpu_venv is None else _venv_folder(arguments.cpu_venv),
         strict=arguments.strict,
-        ignore=frozenset(map(require_code, ignored)),
+        ignore=ignored_codes(arguments),
     )
 
 
@@ -76,24 +76,6 @@ def _diagnose(arguments: Namespace, options: Options, python: str | None, variab
         snapshot = load_snapshot(arguments.snapshot)
         return diagnose(snapshot, Files(snapshot.lookups), options)
     return diagnose(*survey(python, variables, arguments.timeout, ask_driver=not options.build), options)
-
-
-def _offer(arguments: Namespace, plan: Plan) -> Fix:
-    """Write the script. One that cannot be written goes to standard error instead."""
-    if arguments.no_fix_script:
-        return summarize(plan, None)
-    path, script = os.path.abspath(arguments.fix_script), render(plan)
-    try:
-        write_ours(path, script, is_unedited)
-    except OSError as error:
-        complain(f"cannot write {path}: {reason(error)}. The script follows; --fix-script names another place.")
-        if sys.stderr.isatty():
-            write_lines((Line(text=line, hang=None) for line in os.fsdecode(script).split("\n")), sys.stderr)
-        else:
-            sys.stderr.flush()
-            sys.stderr.buffer.write(script)
-        return summarize(plan, None)
-    return summarize(plan, path)
 
 
 def _apply(arguments: Namespace, options: Options, plan: Plan, applied: Fix) -> Diagnosis:
@@ -115,12 +97,8 @@ def _apply(arguments: Namespace, options: Options, plan: Plan, applied: Fix) -> 
     return replace(after, report=report)
 
 
-def _show(arguments: Namespace, report: Report, plan: Plan | None) -> None:
-    must_show_script = plan and arguments.build and not report.ok and not report.applied
-    script = list(script_lines(os.fsdecode(render(plan)))) if plan and must_show_script else []
-    if arguments.format == "json":
-        sys.stdout.write(to_json(report))
-        write_lines(script, sys.stderr)
-    else:
-        cwd = os.path.dirname(os.path.abspath(arguments.fix_script)) if os.sep not in arguments.fix_script else ""
-        write_lines([*report_lines(report, cwd), *script], sys.stdout)
+def _show_script(arguments: Namespace, plan: Plan) -> None:
+    """A failed image build loses its files, so its log must hold the repair."""
+    title = Line("The repair ", "bold", "(add --apply to this step to run it):")
+    lines = [Line(), title, *verbatim(os.fsdecode(render(plan)))]
+    write_lines(lines, sys.stderr if arguments.format == "json" else sys.stdout)

@@ -98,7 +98,7 @@ CUDA = Accelerator(
         Check(
             "cuda.compiler", check_compiler, after=("cuda.build", "cuda.driver", "cuda.visibility", "cuda.libraries")
         ),
-        Check("cuda.run-time-needs", state_needs, after=("cuda.build",)),
+        Check("cuda.run-time-needs", state_needs),
     ),
     idle_checks=(Check("cuda.idle-card", _check_idle_card),),
     suits=_suits,

@@ -73,7 +73,7 @@ def check_architecture(case: Case) -> Iterator[Problem]:
 
 def state_needs(case: Case) -> Iterator[Problem]:
     """An image build leaves the driver and the hardware for run time, so say what they must be."""
-    if not case.options.build:
+    if not (case.options.build and has_cuda(case)):
         return
     needs = case.once(installed_needs)
     evidence = [f"NVIDIA driver {needs.series.driver or f'for CUDA {needs.cuda}'} or later"]

@@ -46,7 +46,9 @@ def _ptxas_fault(case: Case) -> str:
     fault = "ptxas is neither on PATH nor in a toolkit that XLA looks in"
     for path in filter(case.files.is_file, [*in_roots[:given], *on_path, *in_roots[given:]]):
         version = case.files.tool_version(path)
-        if version and numbers(version) < numbers(case.profile.cuda.ptxas_from):
+        if not version:
+            fault = f"{path} does not run"
+        elif numbers(version) < numbers(case.profile.cuda.ptxas_from):
             fault = f"{path} is version {version}, and is passed over as too old"
         else:
             return _unfit(case, path, version)
@@ -55,8 +57,6 @@ def _ptxas_fault(case: Case) -> str:
 
 def _unfit(case: Case, path: str, version: str) -> str:
     needs = case.once(installed_needs)
-    if not version:
-        return f"{path} is found first, and does not run"
     if numbers(version)[:1] < numbers(needs.cuda)[:1]:
         return f"{path} is found first; it is version {version}, and this build writes PTX for CUDA {needs.cuda}"
     for capability in [] if case.options.build else capabilities(case.snapshot):

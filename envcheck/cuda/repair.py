@@ -44,8 +44,9 @@ def _bases(case: Case, scene: Scene, faults: list[Fault]) -> Iterator[Supply]:
     base = restored(case, scene, faults)
     shared = {case.files.real(f.folder) for f in case.snapshot.cuda_folders if f.kind in ("system", "other")}
     offenders = [f.file for f in faults if f.file and case.files.real(f.file.path.rpartition("/")[0]) not in shared]
-    if removals := off_library_path(case, offenders):
-        yield _after(base, removals)
+    without = _after(base, off_library_path(case, offenders))
+    if without.actions != base.actions and len(attempt(case, without.scene).faults) < len(faults):
+        yield without
     yield base
 
 
@@ -83,14 +84,16 @@ def _link_folders(case: Case, scene: Scene) -> list[str]:
 
 def _linked(supply: Supply, into: str, sources: list[LibraryFolder]) -> Supply:
     files = supply.scene.files
-    sources = [source for source in sources if files.real(source.folder) != files.real(into)]
+    sources = [source for source in sources if source.libraries and files.real(source.folder) != files.real(into)]
     links: dict[str, Elf | str] = {}
+    free = ("absent", "dangling") if into.startswith(f"{supply.scene.target.workspace}/") else ("absent",)
     for source in sources:
         for name in filter(is_cuda_library, source.libraries):
-            if files.locate(f"{into}/{name}").kind == "absent" and files.is_file(f"{source.folder}/{name}"):
+            if files.locate(f"{into}/{name}").kind in free and files.is_file(f"{source.folder}/{name}"):
                 links.setdefault(f"{into}/{name}", f"{source.folder}/{name}")
-    what = "NVIDIA's wheels" if all(s.kind == "pip" for s in sources) else listing(s.folder for s in sources)
-    action = Link(f"link the libraries of {what} into {into}", into, tuple(s.folder for s in sources), PATTERNS)
+    ours = all(s.kind == "pip" or s.folder.startswith(supply.scene.target.workspace) for s in sources)
+    what = "the CUDA libraries" if ours else f"the libraries of {listing(s.folder for s in sources)}"
+    action = Link(f"link {what} into {into}", into, tuple(s.folder for s in sources), PATTERNS)
     scene = replace(supply.scene, files=files.imagine(links))
     return replace(supply, scene=scene, actions=[*supply.actions, action])
 

@@ -124,7 +124,11 @@ def _from_wheels(case: Case, base: Supply, faults: list[Fault]) -> Supply | None
         return None
     supply = base
     for name in chosen:
-        names = {*needs.sonames.values(), *(fault.culprit for fault in faults)}
+        names = {
+            *needs.sonames.values(),
+            *(fault.culprit for fault in faults),
+            f"libnvJitLink.so.{dotted(needs.cuda, 1)}",
+        }
         libraries = sorted(soname for soname in names if needs.wheel_for(stem(soname)) == name)
         supply = _with(
             case, supply, LibraryFolder(f"{scene.target.site_packages}/{wheel_folder(name)}/lib", "pip", libraries)

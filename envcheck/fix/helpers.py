@@ -56,7 +56,7 @@ LINK_LIBRARIES = r"""link_libraries() {
                 *) continue ;;
             esac
             link=$into/${file##*/}
-            case $into in "$work"/*) rm -f "$link" ;; esac
+            case $into in "$work"/*) [ -e "$link" ] || rm -f "$link" ;; esac
             [ -e "$link" ] || [ -L "$link" ] || ln -s "$file" "$link"
         done
     done

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envcheck.bounds import as_requirements, installed_bounds
+from envcheck.bounds import as_requirements, broken, installed_bounds
 from envcheck.case import Case
 from envcheck.checks.base import CannotTell
 from envcheck.fix import actions as act
@@ -21,7 +21,7 @@ from envcheck.versions import canonical
 from envcheck.workspace import workspace_candidates
 
 if TYPE_CHECKING:
-    from envcheck.judge import Verdict
+    from envcheck.judge import Judged, Verdict
 
 A = TypeVar("A", bound=Action)
 
@@ -80,15 +80,28 @@ def make_plan(verdicts: Sequence["Verdict"]) -> Plan | None:
         prefix=venv or first.interpreter.prefix,
         workspace=workspace_candidates(venv, first.host.cwd)[0] if venv else first.workspace,
         proofs=[_proof(verdict) for verdict in verdicts],
-        repairs=list(dict.fromkeys(one.problem.code for one in judged if one.actions)),
+        repairs=list(
+            dict.fromkeys(one.problem.code for verdict in verdicts for one in _chosen(verdict) if one.actions)
+        ),
         remaining=[] if first.options.cpu_venv else [f"{problem.code}: {problem.message}" for problem in unrepaired],
         for_image=first.options.build,
     )
 
 
+def _chosen(verdict: "Verdict") -> list["Judged"]:
+    """Packages that work are not moved for a warning, unless it fails the run or the installer must run anyway."""
+    needed = [
+        judged
+        for judged in verdict.judged
+        if judged.problem.severity == "error" or not judged.problem.code.startswith("pins.")
+    ]
+    installs = any(isinstance(action, act.Install) for judged in needed for action in judged.actions)
+    return verdict.judged if installs or verdict.case.options.strict else needed
+
+
 def _actions_for(verdict: "Verdict") -> list[Action]:
     case = verdict.case
-    actions = [action for judged in verdict.judged for action in judged.actions]
+    actions = [action for judged in _chosen(verdict) for action in judged.actions]
     path_changes = [a for a in actions if isinstance(a, act.Variable) and a.name.startswith("PYTHON")]
     if case.options.cpu_venv:
         fresh = install_release(case, None, venv=case.options.cpu_venv)
@@ -123,7 +136,7 @@ def _held_to_bounds(case: Case, actions: list[Action]) -> list[Action]:
     if not any(isinstance(action, act.Install) and action.with_dependencies for action in actions):
         return []
     bounds = [b for b in case.once(installed_bounds) if case.packages.get(b.package) and not b.companion]
-    held = as_requirements(bounds)
+    held = as_requirements(b for b in bounds if b.allow and not broken(case, b))  # the broken have their own repair
     moved = set(map(_name, wanted + held))
     held += [
         name

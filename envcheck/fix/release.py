@@ -69,7 +69,7 @@ def _package_actions(case: Case, target: Target, device: str, venv: str | None) 
         name = case.framework.name  # the general build serves the CPU too, and a swap would gain nothing
     pin = f"{name}=={target.version}"
     bounds = release_bounds(target.profile, target.version, case.interpreter.version, case.variables)
-    wanted = [b for b in bounds if b.required or (not b.when and not b.companion and b.breaks != "use")]
+    wanted = [b for b in bounds if not b.when and (b.required or (not b.companion and b.breaks != "use"))]
     wanted += [b for b in bounds if not venv and not b.when and case.packages.get(b.package)]
     if venv:
         yield CreateVenv(f"create a new environment in {venv}", venv)

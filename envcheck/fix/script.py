@@ -47,7 +47,7 @@ class _Script:
         plan = self.plan
         steps = [*self._steps(), *map(self._proof, plan.proofs), *self._closing()]
         used = "\n".join(steps)
-        names = {name: path for name, path in self.names.items() if name == "python" or f"${name}" in used}
+        names = {name: path for name, path in self.names.items() if name in ("python", "work") or f"${name}" in used}
         if self.is_fresh:
             names |= {"base_python": self.interpreter.executable, "envcheck_python": self._our_python()}
         parts = [helpers.PREAMBLE, "\n".join(f"{name}={self.absolute(path)}" for name, path in names.items())]

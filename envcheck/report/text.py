@@ -43,20 +43,11 @@ def report_lines(report: Report, cwd: str = "") -> Iterator[Line]:
 
 
 def _verdict(stack: Stack, report: Report) -> Line:
-    errors = sum(finding.severity == "error" and finding.framework == stack.framework for finding in report.findings)
-    works = (stack.imports and stack.device in (stack.required, None)) or (stack.imports and stack.required == "cpu")
-    if errors:
-        return Line(
-            "✗ ",
-            "bold red",
-            stack.verdict + (f", but has {counted(errors, 'error')}" if works and ", but" not in stack.verdict else ""),
-            2,
-        )
-    return (
-        Line("✓ ", "bold green", stack.verdict, 2)
-        if works and report.ok
-        else Line("! ", "bold yellow", stack.verdict, 2)
-    )
+    if any(finding.severity == "error" and finding.framework == stack.framework for finding in report.findings):
+        return Line("✗ ", "bold red", stack.verdict, 2)
+    as_required = stack.required == "cpu" or stack.device in (stack.required, None)
+    mark, style = ("✓ ", "bold green") if stack.imports and as_required and report.ok else ("! ", "bold yellow")
+    return Line(mark, style, stack.verdict, 2)
 
 
 def _finding(finding: Finding) -> Iterator[Line]:
@@ -91,11 +82,8 @@ def _afterwards(fix: Fix) -> Iterator[Line]:
         yield Line(text=f"In shells that are open already, run: . {shlex.quote(fix.env_file)}", hang=None)
 
 
-def script_lines(script: str) -> Iterator[Line]:
-    """For an image build, which loses its files when it fails."""
-    yield Line()
-    yield Line("The repair ", "bold", "(add --apply to this step to run it):")
-    yield from (Line(text=line, hang=None) for line in script.split("\n"))
+def verbatim(text: str) -> list[Line]:
+    return [Line(text=line, hang=None) for line in text.removesuffix("\n").split("\n")]
 
 
 def safe(line: Line) -> Line:
