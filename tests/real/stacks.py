@@ -1,0 +1,56 @@
+"""Real environments and CUDA toolkits, built once under LAB_HOME and never changed afterwards."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support import needs
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+HOME = Path(os.environ.get("LAB_HOME", Path(tempfile.gettempdir()) / "envcheck-lab")).resolve()
+LAB = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())
+
+
+def run(*command, **options):
+    return subprocess.run([str(word) for word in command], check=True, **options)
+
+
+def conda_create(prefix, packages):
+    variables = os.environ | {"CONDA_OVERRIDE_CUDA": "12.9"}
+    run(needs.program("micromamba"), "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages, env=variables)
+
+
+def environment(name):
+    prefix, recipe = HOME / "envs" / name, LAB["envs"][name]
+    if (prefix / ".built").exists():
+        return prefix
+    shutil.rmtree(prefix, ignore_errors=True)
+    python = prefix / "bin/python"
+    if "conda" in recipe:
+        conda_create(prefix, [f"python={recipe['python']}", "pip", *recipe["conda"]])
+    else:
+        run(needs.python(recipe["python"]), "-m", "venv", prefix)
+    if recipe["python"] in ("3.6", "3.7"):  # older than uv installs into
+        run(python, "-m", "pip", "-q", "install", "pip>=20.3,<22")
+        install = [python, "-m", "pip", "-q", "install"]
+    else:
+        install = [needs.program("uv"), "--system-certs", "pip", "install", "-q", "--compile-bytecode", "-p", python]
+    for step in recipe["install"]:
+        run(*install, *shlex.split(step))
+    (prefix / ".built").touch()
+    return prefix
+
+
+def toolkit(version):
+    prefix = HOME / f"cuda-{version}"
+    if not (prefix / "conda-meta/history").exists():
+        conda_create(prefix, LAB["toolkits"][version])
+    return prefix

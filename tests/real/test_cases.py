@@ -1,0 +1,91 @@
+"""The real framework is the judge: of each prediction, and of each fix."""
+
+import json
+import re
+import shlex
+import sys
+
+import pytest
+
+from tests.real.stacks import LAB
+from tests.support import needs
+
+JUDGE = """
+import tensorflow as tf
+tf.keras.layers.Dense
+{also}
+gpus = tf.config.experimental.list_physical_devices("GPU") if hasattr(tf, "config") else tf.test.gpu_device_name()
+print("JUDGE", "gpu" if gpus else "cpu", tf.__version__)
+"""
+CASES = [
+    pytest.param(name, marks=[pytest.mark.real] if case.get("small") else [pytest.mark.real, pytest.mark.full])
+    for name, case in LAB["cases"].items()
+]
+
+
+def judge(machine, case, python, env_file=None):
+    done = machine.run(python, "-c", JUDGE.format(also=case.get("also", "")), env_file=env_file)
+    found = re.search(r"^JUDGE (\w+) (\S+)", done.stdout, re.M)
+    return (*found.groups(), "") if found else ("crash", "", done.stderr[-2000:])
+
+
+def envcheck(machine, *arguments, env_file=None):
+    # -I, since a case may leave random.py in the current folder or another NumPy on PYTHONPATH.
+    return machine.run(sys.executable, "-I", "-m", "envcheck", *arguments, env_file=env_file)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(machine_of, name):
+    case, machine = LAB["cases"][name], machine_of(name)
+    flags = [*shlex.split(case.get("flags", "")), "--format", "json"]
+    truth, _, output = judge(machine, case, machine.python)
+    assert truth == case["truth"], output
+
+    done = envcheck(machine, "run", "--python", machine.python, *flags)
+    report = json.loads(done.stdout)
+    check_report(case, report, done.returncode)
+
+    assert envcheck(machine, "snapshot", "--python", machine.python, "-o", "facts.json").returncode == 0
+    replay = json.loads(envcheck(machine, "run", "--snapshot", "facts.json", "--no-fix-script", *flags).stdout)
+    assert outline(replay) == outline(report)
+
+    if case.get("heals"):
+        check_fix(machine, case, report, flags)
+
+
+def outline(report):
+    findings = [(finding["code"], finding["severity"]) for finding in report["findings"]]
+    return report["stacks"], findings, len(report["skipped"]), report["fix"] and len(report["fix"]["steps"])
+
+
+def check_report(case, report, status):
+    errors, warnings = ([f for f in report["findings"] if f["severity"] == s] for s in ("error", "warning"))
+    assert [error["code"] for error in errors] == ([case["code"]] if "code" in case else []), report
+    assert status == len(errors)
+    if errors:
+        assert re.search(case["culprit"], json.dumps(errors[0]))
+    if "warns" in case:
+        assert re.search(case["warns"], json.dumps(warnings))
+    for stack in report["stacks"] if "also" not in case else []:
+        assert stack["imports"] == (case["truth"] != "crash")
+        if "--build" not in case.get("flags", ""):
+            assert stack["device"] == {"gpu": "cuda", "cpu": "cpu", "crash": None}[case["truth"]]
+
+
+def check_fix(machine, case, report, flags):
+    fix, building = report["fix"], "--build" in flags
+    checked = machine.run(needs.program("shellcheck"), fix["script"])
+    assert checked.returncode == 0, checked.stdout
+    for _ in range(2):
+        done = machine.run("sh", fix["script"], network=True)
+        assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+
+    env_file = None if building else fix["env_file"]
+    flags = ["--format", "json"] if "--cpu-venv" in flags else flags
+    done = envcheck(machine, "run", "--python", fix["python"], *flags, env_file=env_file)
+    assert done.returncode == 0, done.stdout
+    if building:
+        machine.plug_in_gpu()
+    device, version, output = judge(machine, case, fix["python"], env_file)
+    assert device == ("gpu" if "gpu" in case or building else "cpu"), output
+    assert version == (case.get("becomes") or report["stacks"][0]["version"])
