@@ -13,7 +13,7 @@ from envcheck import __version__
 from envcheck.errors import UserError, reason
 from envcheck.text import printable
 
-CANNOT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+CANNOT, CLOSED_PIPE = 2, 141
 DEVICES = ("cpu", "cuda")
 
 
@@ -84,15 +84,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that children are ended
+    signal.signal(signal.SIGTERM, _interrupt)
     try:
         try:
             arguments = build_parser().parse_args(argv)
             status: int = importlib.import_module(f"envcheck.commands.{arguments.command}").main(arguments)
         finally:
             sys.stdout.flush()
-    except KeyboardInterrupt:
-        return _stop(INTERRUPTED, "interrupted")
+    except KeyboardInterrupt as interrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        importlib.import_module("envcheck.collect.child").end_children()
+        return _stop(128 + int(interrupt.args[0] if interrupt.args else signal.SIGINT), "interrupted")
     except BrokenPipeError:
         return _stop(CLOSED_PIPE)
     except UserError as error:
@@ -104,6 +106,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         return _stop(CANNOT, f"internal error: {type(error).__name__}: {error} (ENVCHECK_DEBUG=1 shows where)")
     return status
+
+
+def _interrupt(number: int, _: object) -> None:
+    raise KeyboardInterrupt(number)
 
 
 def _stop(status: int, message: str = "") -> int:

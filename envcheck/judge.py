@@ -1,5 +1,6 @@
 """Runs the checks on one case, and predicts from their problems what the framework will do."""
 
+import contextlib
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -8,10 +9,11 @@ from msgspec.structs import replace
 from envcheck.case import Case
 from envcheck.checks.base import Accelerator, CannotTell, Check, Problem
 from envcheck.checks.installed import not_installed
-from envcheck.fix.actions import Action
+from envcheck.fix.actions import Action, Variable
 from envcheck.registry import ACCELERATORS, CHECKS
 from envcheck.report.model import SEVERITIES, Finding, Skipped, Stack
 from envcheck.snapshot.files import Unrecorded
+from envcheck.workspace import ENV_FILE
 
 _CPU_VENV = "to work on the CPU meanwhile, `envcheck run --cpu-venv DIR` makes a separate environment"
 
@@ -101,12 +103,21 @@ class Verdict:
             advice = [*(dict.fromkeys(action.reason for action in actions) or problem.otherwise), *problem.advice]
             if not actions and problem.severity == "error" and problem.effect in ("device", "compute"):
                 advice += [_CPU_VENV] * (not self.case.options.cpu_venv and not self.case.options.build)
+            if any(isinstance(action, Variable) for action in actions):
+                advice += self._earlier_fix()
             framework = self.case.framework.name
             evidence = list(problem.evidence)
             findings.append(
                 Finding(problem.code, problem.severity, framework, problem.message, evidence, advice, problem.location)
             )
         return findings
+
+    def _earlier_fix(self) -> list[str]:
+        env_file = f"{self.case.workspace}/{ENV_FILE}"
+        with contextlib.suppress(Unrecorded):
+            if self.case.files.is_file(env_file) and not self.case.options.build:
+                return [f"an earlier fix wrote {env_file}; if this shell has not sourced it, that may be enough"]
+        return []
 
     def stack(self) -> Stack:
         case, effects = self.case, {problem.effect for problem in self._problems}

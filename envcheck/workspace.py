@@ -2,6 +2,8 @@
 
 import posixpath
 
+ENV_FILE = "env.sh"
+
 
 def workspace_candidates(prefix: str, cwd: str) -> tuple[str, str]:
     """Inside the environment, so that it goes when that goes; and the place for when that is read-only."""

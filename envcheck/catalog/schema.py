@@ -38,7 +38,8 @@ class Imports(Table, frozen=True):
 
     packages: dict[str, str] = {}  # distribution: module, or "" once it is dropped. Only those that are required count
     if_present: list[str] = []  # not required, but imported where installed
-    standard: list[str] = []  # standard modules, which a local file of the same name breaks
+    standard: list[str] = []  # standard modules that it uses at import, so that a local file of that name breaks it
+    standard_unused: list[str] = []  # those that it only imports: a local file is run, and may get away with it
 
 
 class Bound(Table, frozen=True):

@@ -23,10 +23,11 @@ def check_shadowing(case: Case) -> Iterator[Problem]:
         if member:
             yield from _hides_package(case, member, module.partition(".")[0])
     before_stdlib = list(takewhile(lambda entry: entry.origin != "stdlib", case.interpreter.path))
-    for module in case.profile.imports.standard:
+    imports = case.profile.imports
+    for module in [*imports.standard, *imports.standard_unused]:
         for entry in before_stdlib if module not in case.interpreter.preloaded else ():
             if entry.origin != "site" and (path := module_in(case, entry.folder, module)):
-                yield _problem(case, entry, path, f"Python's own {module} module", certain=True)
+                yield _problem(case, entry, path, f"Python's own {module} module", certain=module in imports.standard)
                 break
 
 
@@ -51,7 +52,7 @@ def _problem(case: Case, entry: PathEntry, path: str, real: str, *, certain: boo
     return Problem(
         "python.shadowed-module",
         "error" if certain else "warning",
-        f"{name} is imported in place of {real}" + ("" if certain else "; its version is unknown"),
+        f"{name} is imported in place of {real}" + ("" if certain else ", which may break it"),
         [f"{place} comes earlier on sys.path"],
         effect="import" if certain else "",
         repair=partial(off_the_path, case, entry.folder) if certain else None,

@@ -80,6 +80,14 @@ def run_child(command: Sequence[str], variables: Mapping[str, str], timeout: flo
         return child.outcome()
 
 
+def end_children() -> None:
+    """After an interrupt, which can arrive between starting a child and taking charge of it."""
+    import psutil
+
+    for process in psutil.Process().children():
+        _kill_tree(process.pid)
+
+
 def describe_status(status: int) -> str:
     if status >= 0:
         return f"exited with status {status}" if status else ""

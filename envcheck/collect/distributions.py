@@ -32,8 +32,10 @@ def _read(folder: str, name: str, file: str) -> Distribution:
     if not requires and file == "PKG-INFO":
         requires = list(_egg_requirements(read_text(os.path.join(path, "requires.txt"))))
     named = [*os.path.splitext(os.path.basename(folder) if name == "EGG-INFO" else name)[0].split("-"), ""]
+    if not re.match(r"v?\d", headers.get("version", [""])[0]):
+        headers.pop("version", None)
     lacking = [field for field in ("Name", "Version") if field.lower() not in headers]
-    fault = f"{file} has no {' or '.join(lacking)}" if headers else f"{file} is missing, empty or unreadable"
+    fault = f"{file} has no valid {' or '.join(lacking)}" if headers else f"{file} is missing, empty or unreadable"
     return Distribution(
         name=canonical(headers.get("name", named)[0]),
         version=headers.get("version", named[1:])[0],

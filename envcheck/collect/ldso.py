@@ -64,7 +64,8 @@ class Cache:
             end = start + 48 + 24 * struct.unpack_from("=I", data, start + 20)[0]
             if end <= len(data):
                 for kind, key, value, hardware in struct.iter_unpack("=iII4xQ", data[start + 48 : end]):
-                    yield kind, start + key, start + value, hardware
+                    if not (start and hardware & _HWCAPS_ENTRY):  # in the combined format the loader misses these
+                        yield kind, start + key, start + value, hardware
 
     def _string(self, offset: int) -> bytes:
         return self._data[offset : max(offset, self._data.find(b"\0", offset, offset + 4096))]

@@ -43,6 +43,10 @@ def _library_version(file: Candidate) -> str:
     return version if numbers(version)[:1] > (100,) else ""
 
 
+def _differs_from_module(case: Case, file: Candidate) -> bool:
+    return len({_library_version(file), case.snapshot.nvidia.module_version} - {""}) == 2
+
+
 def _is_stub(file: Candidate) -> bool:
     return "/stubs/" in file.real or "/stubs/" in file.path
 
@@ -80,8 +84,7 @@ def _fault(case: Case, now: Attempt) -> Problem | None:
         return no_driver(case)
     if file is None or now.driver.failure:
         return _no_library(case, now)
-    library = _library_version(file)
-    differs = library and nvidia.module_version and library != nvidia.module_version and "compat" not in file.real
+    differs = _differs_from_module(case, file) and "compat" not in file.real
     if answer.status in (_MISMATCH, _COMPAT_UNSUPPORTED) or (differs and answer.status != _NO_DEVICE):
         return _mismatch(case, now, file)
     if denied := [node for node, allowed in nvidia.nodes.items() if not allowed]:
@@ -140,7 +143,7 @@ def _reaches_driver(case: Case, actions: list[Action], link: dict[str, str] | No
     file = after.driver.loaded.file if after.driver.loaded else None
     if file is None or _is_stub(file) or len(after.faults) > len(case.once(installed_attempt).faults):
         return False
-    return case.options.build or _library_version(file) in ("", case.snapshot.nvidia.module_version)
+    return case.options.build or not _differs_from_module(case, file)
 
 
 def _unshadow(case: Case, file: Candidate | None) -> list[Action]:

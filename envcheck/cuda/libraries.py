@@ -27,7 +27,7 @@ def check_libraries(case: Case) -> Iterator[Problem]:
     now = case.once(installed_attempt)
     groups: dict[str, list[Fault]] = {}
     for fault in now.faults:
-        groups.setdefault(_cause(now, fault), []).append(fault)
+        groups.setdefault(_cause(case, now, fault), []).append(fault)
     for cause, faults in groups.items():
         problem = _WORDINGS[cause](case, now, faults)
         if problem.effect == "device" and now.linked:
@@ -42,9 +42,11 @@ def _repair(case: Case) -> list[Action]:
     return [*actions, *(repair_compiler(case, actions) if lost_device else [])] if actions else []
 
 
-def _cause(now: Attempt, fault: Fault) -> str:
+def _cause(case: Case, now: Attempt, fault: Fault) -> str:
     if fault.kind != "unloadable":
         return fault.kind
+    if damaged_wheel(case, installed_scene(case), fault.culprit):
+        return "missing"
     if fault.lookup and fault.file and now.process.hidden_by(fault.lookup):
         return "shadowed"
     if not is_cuda_library(fault.culprit):

@@ -19,7 +19,7 @@ class Needs(Struct, frozen=True):
     machine_code: list[str]
     ptx: list[str]
     wheels: dict[str, str]  # distribution: the specifier to install it with
-    extra_is_whole: bool = False  # `wheels` is exactly the framework's extra
+    extra_is_whole: bool = False  # the framework's extra installs `wheels`, and nothing broken
 
     def wheel_for(self, library: str) -> str | None:
         requirement = self.series.wheels.get(library.partition("_")[0])  # cudnn_ops comes with cudnn
@@ -56,7 +56,9 @@ def release_needs(profile: Profile, build: Build | None = None, extra: dict[str,
         build.machine_code or rules.machine_code,
         build.ptx if build.machine_code else rules.ptx,
         usable or wheels,
-        extra_is_whole=bool(usable) and usable == extra,
+        extra_is_whole=bool(rules.extra) and not rules.broken_extras
+        if extra is None
+        else bool(usable) and usable == extra,
     )
 
 

@@ -134,8 +134,10 @@ def _from_wheels(case: Case, base: Supply, faults: list[Fault]) -> Supply | None
             case, supply, LibraryFolder(f"{scene.target.site_packages}/{wheel_folder(name)}/lib", "pip", libraries)
         )
     requirements = tuple(name + specifier for name, specifier in chosen.items())
-    if needs.extra_is_whole and chosen == needs.wheels:
-        requirements = (f"{case.distribution.name}[{needs.rules.extra}]=={case.version}",)
+    if needs.extra_is_whole and chosen.keys() == needs.wheels.keys():
+        framework = case.distribution.name if scene.entry else scene.target.profile.release.distributions["cuda"]
+        narrowed = (name + specifier for name, specifier in chosen.items() if specifier != needs.wheels[name])
+        requirements = (f"{framework}[{needs.rules.extra}]=={scene.target.version}", *narrowed)
     what = f"CUDA {dotted(needs.cuda, 1)} and cuDNN {dotted(needs.cudnn, 1)}" if len(chosen) > 3 else listing(chosen)
     own = [f for f in usable_folders(case, scene) if f.folder.startswith(f"{scene.target.site_packages}/nvidia/")]
     kept = [folder for folder in own if all(folder.folder != new.folder for new in supply.folders)]

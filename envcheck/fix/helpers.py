@@ -9,8 +9,17 @@ case "$#:${1-}" in
 esac
 
 run() {
-    printf '+ %s\n' "$*"
+    printf +
+    for word in "$@"; do
+        case $word in *[!A-Za-z0-9_./=:+-]*) printf " '%s'" "$word" ;; *) printf ' %s' "$word" ;; esac
+    done
+    echo
     [ -n "$dry_run" ] || "$@"
+}"""
+
+RIGHT_MACHINE = r"""[ -n "$dry_run" ] || [ -x "$PYTHON" ] || {
+    printf 'This script is for a machine that has %s.\n' "$PYTHON" >&2
+    exit 1
 }"""
 
 PIP = r"""pip() {

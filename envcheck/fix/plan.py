@@ -18,7 +18,7 @@ from envcheck.packages import satisfies, simplified
 from envcheck.snapshot.facts import Snapshot
 from envcheck.snapshot.files import Unrecorded
 from envcheck.versions import canonical
-from envcheck.workspace import workspace_candidates
+from envcheck.workspace import ENV_FILE, workspace_candidates
 
 if TYPE_CHECKING:
     from envcheck.judge import Judged, Verdict
@@ -55,7 +55,7 @@ class Plan(Struct, frozen=True):
 
     @property
     def env_file(self) -> str | None:
-        return f"{self.workspace}/env.sh" if self.of(act.Variable) else None
+        return f"{self.workspace}/{ENV_FILE}" if self.of(act.Variable) else None
 
     def of(self, kind: type[A]) -> list[A]:
         return [action for action in self.actions if isinstance(action, kind)]

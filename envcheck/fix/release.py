@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from envcheck.bounds import as_requirements, release_bounds
 from envcheck.case import Case
 from envcheck.catalog.load import load, release_names
-from envcheck.catalog.schema import Profile
+from envcheck.catalog.schema import Bound, Profile
 from envcheck.checks.base import Accelerator, Target
 from envcheck.fix.actions import Action, CreateVenv, Install, Reinstall, Uninstall
 from envcheck.packages import satisfies
@@ -69,8 +69,13 @@ def _package_actions(case: Case, target: Target, device: str, venv: str | None) 
         name = case.framework.name  # the general build serves the CPU too, and a swap would gain nothing
     pin = f"{name}=={target.version}"
     bounds = release_bounds(target.profile, target.version, case.interpreter.version, case.variables)
-    wanted = [b for b in bounds if not b.when and (b.required or (not b.companion and b.breaks != "use"))]
-    wanted += [b for b in bounds if not venv and not b.when and case.packages.get(b.package)]
+    from_nothing = bool(venv) or not case.is_installed
+
+    def applies(bound: Bound) -> bool:
+        present = not venv and case.packages.get(bound.package) is not None
+        return bound.required or present or (from_nothing and not bound.companion and bound.breaks != "use")
+
+    wanted = [bound for bound in bounds if not bound.when and applies(bound)]
     if venv:
         yield CreateVenv(f"create a new environment in {venv}", venv)
     yield Install(f"install {name} {target.version}", (pin, *as_requirements(b for b in wanted if not b.companion)))

@@ -13,6 +13,7 @@ from envcheck.fix.plan import PACKAGE_ACTIONS, Plan, Proof
 from envcheck.fix.shell import Quoter, comment, here_document
 from envcheck.text import listing, printable
 from envcheck.versions import numbers
+from envcheck.workspace import ENV_FILE
 
 _SIGNATURE = "#!/bin/sh\n# Written by envcheck ({:08x}); once edited, it is never overwritten.\n"
 
@@ -47,11 +48,14 @@ class _Script:
         plan = self.plan
         steps = [*self._steps(), *map(self._proof, plan.proofs), *self._closing()]
         used = "\n".join(steps)
-        names = {name: path for name, path in self.names.items() if name in ("python", "work") or f"${name}" in used}
+        functions = list(self._helpers(used))
+        used += "".join(functions)
+        names = {name: path for name, path in self.names.items() if name == "python" or f"${name}" in used}
         if self.is_fresh:
             names |= {"base_python": self.interpreter.executable, "envcheck_python": self._our_python()}
         parts = [helpers.PREAMBLE, "\n".join(f"{name}={self.absolute(path)}" for name, path in names.items())]
-        body = "\n\n".join([*parts, *self._helpers(used), *steps]) + "\n"
+        parts.append(helpers.RIGHT_MACHINE.replace("PYTHON", "base_python" if self.is_fresh else "python"))
+        body = "\n\n".join([*parts, *functions, *steps]) + "\n"
         head = [comment(f"Repairs: {listing(plan.repairs, 8)}")] if plan.repairs else []
         head.append("# It is safe to run twice. With --dry-run it prints the commands and changes nothing.")
         if re.search(r"[$`\\~]|[^\0-\x7f]", "".join(map(str, [*self.names.values(), *plan.actions, *plan.remaining]))):
@@ -156,7 +160,9 @@ class _Script:
                 links = [command("run ln -sfn", [target, f"{action.folder}/{name}"]) for name, target in action.links]
                 return "\n".join([command("run mkdir -p", [action.folder]), *links])
             case act.Variable():
-                append = here_document('run append_once "$work/env.sh"', env_lines(action, self.absolute))
+                append = here_document(
+                    command("run append_once", [self.plan.env_file or ""]), env_lines(action, self.absolute)
+                )
                 return f'run mkdir -p "$work"\n{append}' if action is self.plan.of(act.Variable)[0] else append
         raise TypeError(f"no shell for {action!r}")
 
@@ -178,7 +184,7 @@ class _Script:
             lines += [self.quote.command("run mkdir -p", [hook.rpartition("/")[0]])] * (kind == "conda")
             source = f"if [ -f {env_file} ]; then . {env_file}; fi"
             lines.append(here_document(self.quote.command("run append_once", [hook]), source))
-        return "\n".join([*lines, "# shellcheck source=/dev/null", '[ -n "$dry_run" ] || . "$work/env.sh"'])
+        return "\n".join([*lines, "# shellcheck source=/dev/null", f'[ -n "$dry_run" ] || . "$work/{ENV_FILE}"'])
 
     def _proof(self, proof: Proof) -> str:
         imports = f'{proof.ordinary_use}\nprint("{proof.title} imports.")'

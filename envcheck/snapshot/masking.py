@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from envcheck.snapshot.facts import Snapshot
 
 USER, HOST = "_user_", "_host_"
-_ANONYMOUS = ("", "root", "localhost", "user", "home")
+_ANONYMOUS = ("", "root", "localhost", "user", "home", "lib", "bin", "python", "env", "venv")
 
 
 def masked(snapshot: Snapshot, user: str, host: str, meaning: Callable[[Snapshot], object]) -> Snapshot:

@@ -1,0 +1,38 @@
+"""Judging a live environment with other hardware put in its snapshot."""
+
+import os
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from envcheck.case import Options
+from envcheck.collect.survey import survey
+from envcheck.diagnose import diagnose
+
+
+@contextmanager
+def inside(folder):
+    before = os.getcwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(before)
+
+
+def judge(env, *, host=None, nvidia=None, interpreter=None, **options):
+    with inside(env.work):
+        snapshot, files = survey(str(env.python), env.variables, None)
+    snapshot = replace(
+        snapshot,
+        host=replace(snapshot.host, **({"container": "", "wsl": False} | (host or {}))),
+        nvidia=replace(snapshot.nvidia, **({"module_version": "", "nodes": {}, "cards": []} | (nvidia or {}))),
+        interpreter=replace(snapshot.interpreter, **(interpreter or {})),
+    )
+    diagnosis = diagnose(snapshot, files, Options(**options))
+    assert not diagnosis.crashes
+    return diagnosis
+
+
+def found(diagnosis):
+    return [(f.severity, f.code) for f in diagnosis.report.findings if f.severity != "note"]
