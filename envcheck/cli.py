@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -85,6 +86,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _interrupt)
+    gc.set_threshold(100_000)  # a run allocates little and is over quickly; collecting would cost a tenth of it
     try:
         try:
             arguments = build_parser().parse_args(argv)

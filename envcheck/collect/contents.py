@@ -19,23 +19,14 @@ def read_record(distribution: Distribution) -> dict[str, int | None]:
     """Python sources and libraries, with their sizes. Headers and data, which are most of a RECORD, are left out."""
     data = read_bytes(os.path.join(distribution.location, distribution.metadata, "RECORD"), 64 << 20)
     files: dict[str, int | None] = {}
-    for line in _lines_with(data, (b".py,", b'.py",', b".so", b".dylib", b".pyd", b".dll")):
-        row = next(csv.reader([line.replace("\0", "")])) if line.startswith('"') else line.split(",")
-        path, size = row[0], row[-1].strip()
-        if not path.startswith(("../", "/")) and "\0" not in path and (path.endswith(".py") or _LIBRARY.search(path)):
+    for line in os.fsdecode(data.replace(b"\0", b"")).split("\n"):
+        if "/include/" in line:
+            continue
+        row = next(csv.reader([line[:4096].replace("\r", "")])) if line[:1] == '"' else line.split(",")
+        path, size = row[0], row[-1].rstrip()
+        if (path[-3:] == ".py" or (path[-4:] != ".pyc" and _LIBRARY.search(path))) and path[0] not in "./":
             files[path] = int(size) if size.isdecimal() and len(size) < 20 else None
     return files
-
-
-def _lines_with(data: bytes, marks: tuple[bytes, ...]) -> list[str]:
-    lines = []
-    for mark in marks:
-        position = data.find(mark)
-        while position >= 0:
-            end = data.find(b"\n", position) % (len(data) + 1)
-            lines.append(data[data.rfind(b"\n", 0, position) + 1 : end])
-            position = data.find(mark, end)
-    return os.fsdecode(b"\n".join(lines)).splitlines()
 
 
 def read_contents(distribution: Distribution, importers: list[str], search_path: list[str]) -> Contents:
@@ -81,9 +72,6 @@ def _compare(location: str, record: dict[str, int | None]) -> tuple[dict[str, st
 
 
 def _modules(record: dict[str, int | None]) -> dict[str, str]:
-    largest: dict[str, tuple[int, str]] = {}
-    for path, size in record.items():
-        top = path.partition("/")[0].removesuffix(".py")
-        if path.endswith(".py") and top.isidentifier():
-            largest[top] = max(largest.get(top, (0, "")), (size or 0, path))
-    return {top: path for top, (_, path) in largest.items()}
+    by_size = sorted(record, key=lambda path: record[path] or 0)
+    largest = {path.partition("/")[0]: path for path in by_size if path[-3:] == ".py"}
+    return {top.removesuffix(".py"): path for top, path in largest.items() if top.removesuffix(".py").isidentifier()}

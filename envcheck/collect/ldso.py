@@ -47,10 +47,7 @@ class Cache:
         self._data = read_bytes(path, 64 << 20)
         self._subfolders = subfolders
         flags = _FLAGS.get((program.machine, program.bits))
-        self._entries: dict[bytes, list[tuple[int, int]]] = {}
-        for kind, key, value, hardware in self._read():
-            if flags in (None, kind):
-                self._entries.setdefault(self._string(key), []).append((value, hardware))
+        self._entries = [entry for entry in self._read() if flags in (None, entry[0])]
 
     def _read(self) -> Iterator[tuple[int, int, int, int]]:
         data, start = self._data, 0
@@ -72,8 +69,8 @@ class Cache:
 
     def paths(self, soname: str) -> list[str]:
         """The entries for a soname, best first: those built for this CPU, then the plain ones."""
-        ranked = []
-        for value, hardware in self._entries.get(os.fsencode(soname), []):
+        ranked, name = [], os.fsencode(soname) + b"\0"
+        for _, _, value, hardware in (entry for entry in self._entries if self._data.startswith(name, entry[1])):
             path = os.fsdecode(self._string(value))
             fits = [rank for rank, sub in enumerate(self._subfolders) if os.path.dirname(path).endswith(f"/{sub}")]
             if not hardware or fits:

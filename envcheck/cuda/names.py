@@ -1,6 +1,6 @@
 """The names of NVIDIA's libraries and wheels."""
 
-from fnmatch import fnmatchcase
+import re
 
 DRIVER, NVML = "libcuda.so.1", "libnvidia-ml.so.1"
 
@@ -18,10 +18,11 @@ PATTERNS = (
     "libnvJitLink.so.*",
     "libnvrtc*.so.*",
 )
+_ANY_PATTERN = re.compile("|".join(PATTERNS).replace(".", r"\.").replace("*", ".*"))
 
 
 def is_cuda_library(name: str) -> bool:
-    return name.startswith(("libcu", "libn")) and any(fnmatchcase(name, pattern) for pattern in PATTERNS)
+    return bool(_ANY_PATTERN.match(name))
 
 
 def is_nvidia_library(name: str) -> bool:
