@@ -1,0 +1,78 @@
+"""From the lines that matched to findings: which count, which follow from others, and which comes first."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envcheck.logs.catalog import HARMLESS
+from envcheck.logs.scan import BLOCK, Failure, Scan, scan
+from envcheck.logs.suspects import Suspect, suspects
+from envcheck.report.model import Finding
+
+_ABOUT_DEVICES = re.compile(
+    r"gpu|cuda|cudnn|cublas|nvidia|nccl|(?<![a-z])tpu|accelerator|physical_devices|\b(?:xla|jit|ptx|dnn|blas)\b"
+    r"|XlaRuntimeError|JaxRuntimeError|InternalError|UnknownError|UnimplementedError|FailedPrecondition"
+    r"|ResourceExhausted|ChildFailedError|CalledProcessError|ProcessExitedException",
+    re.IGNORECASE,
+)
+_ABOUT_IMPORTS = re.compile(r"ImportError|SystemError|numpy", re.IGNORECASE)
+
+
+class Explanation(Struct, frozen=True):
+    findings: list[Finding]  # root cause first; or one note, if all that the log shows is harmless
+    unexplained: Failure | None = None  # the exception that ends the log, if no cause accounts for it
+    set_aside: list[Finding] = []  # faults that the program survived before that exception
+    follows: list[str] = []  # patterns of the codes that would explain the first finding in turn
+
+
+def explain_text(text: str) -> list[Finding]:
+    """The environment causes that a program's output shows, root cause first. Empty if there is none."""
+    pieces = (text[start : start + BLOCK].encode(errors="replace") for start in range(0, len(text), BLOCK))
+    return [finding for finding in explain(scan(pieces)).findings if finding.code != HARMLESS]
+
+
+def explain(log: Scan, source: str | None = None, ignore: frozenset[str] = frozenset()) -> Explanation:
+    """`source` is the file's name, for locations."""
+    found = suspects(log, source)
+    noise = [suspect.finding for suspect in found if suspect.code == HARMLESS and HARMLESS not in ignore]
+    roots = _roots([suspect for suspect in found if suspect.code != HARMLESS])
+    ignored = [root for root in roots if root.code in ignore]
+    roots = [root for root in roots if root.code not in ignore]
+    if any(root.fatal for root in roots):
+        roots.sort(key=lambda root: (not root.fatal, root.vague, root.line))
+        findings = [replace(root.finding, severity="error" if root.fatal else "warning") for root in roots]
+        return Explanation(findings, follows=roots[0].follows)
+    roots.sort(key=lambda root: (root.finding.severity != "error", root.vague, root.line))
+    failure = None if any(root.fatal for root in ignored) else log.last_failure
+    if failure and ("clue.own-bug" in log.hits or not any(_accounts_for(root, failure) for root in roots)):
+        return Explanation([], failure, [root.finding for root in roots])
+    return Explanation([root.finding for root in roots] or noise, follows=roots[0].follows if roots else [])
+
+
+def matches(code: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(code, pattern) for pattern in patterns)
+
+
+def _roots(found: list[Suspect]) -> list[Suspect]:
+    """Fold each consequence into its cause, which then answers for the failure."""
+    roots = sorted(found, key=lambda suspect: (suspect.vague, suspect.line))
+    for effect in roots[::-1]:
+        cause = next((other for other in roots if other is not effect and matches(other.code, effect.follows)), None)
+        if cause:
+            roots.remove(effect)
+            cause.absorb(effect)
+    return roots
+
+
+def _accounts_for(root: Suspect, failure: Failure) -> bool:
+    """Whether a fault that the program survived at first can be why it raised this."""
+    if failure.line <= root.line:
+        return True
+    if root.code.startswith(("pins.", "platform.", "python.")):
+        return bool(_ABOUT_IMPORTS.search(failure.quote))
+    return bool(
+        _ABOUT_DEVICES.search(re.sub(r"(?<![\w:])[\w.~:-]{0,80}(?:[/\\][\w.-]{1,80}){2,40}", "", failure.context))
+    )

@@ -1,0 +1,95 @@
+"""Undoing what terminals, collectors and pastes do to a program's lines."""
+
+import html
+import json
+import re
+from bisect import bisect_right
+from collections import Counter
+from itertools import accumulate
+
+# Colour and cursor codes; titles and links; colour codes whose escape was spelled out or lost in a paste.
+ESCAPES = r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,400}(?:\x07|\x1b\\)|[()][0-B])"
+_ESCAPES = re.compile(
+    ESCAPES + r"|(?:\\u001b|\\x1b|\\033|#033|\^\[|ESC|[\u2190\u241b\ufffd])?\[[0-9;]{1,20}m(?![sb]\b)"
+)
+_PREFIX = re.compile(
+    r"""(?:\ {0,8}(?:
+        \d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:?\d\d)(?:\ std(?:out|err)\ [FP]|\ \w{1,20}\[[\w.]{1,30}\]:)?  # CI
+      | [\w.-]{1,80}\ {1,40}\|(?=\ |$)                                  # Docker Compose
+      | \#\d{1,4}\ \d{1,6}\.\d{1,3}(?=\ |$)                             # BuildKit
+      | \d{1,5}:(?=\ |$)                                                # srun --label
+      | \[[a-z]{0,12}\d{1,5}\]:                                         # torchrun
+      | \[\d{1,5},\d{1,5}\]\ ?<std(?:out|err)>:                         # mpirun
+      | \[pod/[\w./-]{1,200}\] | \[[\d:.TZ\ -]{8,30}\]                  # kubectl --prefix; Jenkins
+      | \([\w.]{0,60}\ ?pid=\d{1,9}(?:,\ ip=[\d.]{7,15})?\)             # Ray
+      | [A-Z][a-z]{2}\ [\ \d]\d\ [\d:]{8}\ [\w.-]{1,64}\ [\w.-]{1,40}\[\d{1,9}\]:  # syslog
+      | \#\#\[\w{1,10}\] | \#?> | \#\#(?=\ ) | E(?=\ {3})               # GitHub; Markdown and R; pytest
+      | [\u2502\u2503]                                                  # boxes
+    )\ ?){1,8}""",
+    re.VERBOSE,
+)
+_JSON_KEYS = ("log", "message", "textPayload", "MESSAGE", "msg", "data")
+_NEW_RECORD = re.compile(r"\s\s|\d{4}-\d\d-\d\d[ T]|[IWEF](?:\d{4})? |Traceback|[\w.]{0,80}(?:Error|Warning)\b|ERROR")
+_NARROWEST, _WIDEST = 40, 320
+
+
+def without_escapes(text: str) -> str:
+    return _ESCAPES.sub("", text) if "[" in text or "\x1b" in text else text
+
+
+class Page:
+    """A stretch of a log as the program printed it, which still knows the number of each line in the file."""
+
+    def __init__(self, raw: str, first_line: int = 1) -> None:
+        numbered = [
+            (number, _bare(part))
+            for number, line in enumerate(raw.replace("\0", "").split("\n"), first_line)
+            for part in without_escapes(_unpacked(line)).rstrip("\r\n").replace("\r", "\n").split("\n")
+        ]
+        numbered = _unwrapped(numbered)
+        self.numbers = [number for number, _ in numbered]
+        self.lines = [line.rstrip() for _, line in numbered]
+        self.starts = list(accumulate((len(line) + 1 for line in self.lines), initial=0))
+        self.text = "\n".join(self.lines)
+
+    def index(self, offset: int) -> int:
+        """Which of `lines` holds this offset of `text`."""
+        return bisect_right(self.starts, offset) - 1
+
+
+def _unpacked(line: str) -> str:
+    """The text of a line that a collector stored as JSON, or that was printed as a Python literal."""
+    if line.startswith(('{"', ',{"', '[{"')):
+        try:
+            record = json.loads(line.lstrip(",[").rstrip("\r,]"))
+            return next(text for key in _JSON_KEYS if isinstance(text := record.get(key), str))
+        except (ValueError, RecursionError, StopIteration):
+            pass
+    if line.count("\\n") > 1 and not re.search(r"[A-Za-z]:\\", line):
+        return line.replace("\\n", "\n").replace("\\t", "\t")
+    return line
+
+
+def _bare(line: str) -> str:
+    if prefix := _PREFIX.match(line):
+        line = line[prefix.end() :]
+    if "&" in line and re.search(r"&(?:#39|#x27|quot|lt|gt);", line):
+        line = html.unescape(line)
+    return line.replace("\\_", "_").replace("\xa0", " ").replace("\b", "").removesuffix("\u2502")
+
+
+def _unwrapped(numbered: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Join the lines that a terminal broke at its width, which shows as the length of the longest lines."""
+    lengths = Counter(len(line) for _, line in numbered)
+    width = max(lengths)
+    if not _NARROWEST <= width <= _WIDEST or (lengths[width] < 2 and width % 20):
+        return numbered
+    joined: list[tuple[int, str]] = []
+    is_open = False
+    for number, line in numbered:
+        if is_open and not _NEW_RECORD.match(line) and not line.startswith(joined[-1][1][:8]):
+            joined[-1] = (joined[-1][0], joined[-1][1] + line)
+        else:
+            joined.append((number, line))
+        is_open = len(line) == width
+    return joined

@@ -1,0 +1,160 @@
+"""A parser for TensorFlow's device placement errors, from 0.x to 2.22.
+
+It reads the message with all white space removed, as no name in it holds any and terminals wrap it anywhere.
+Only the colocation table is read by lines.
+"""
+
+import re
+from enum import Enum
+
+from msgspec import Struct
+
+
+class Family(Enum):
+    NO_KERNEL = "the device exists, but the op or one colocated with it has no kernel there"
+    COLOCATION = "the op's group is tied to a device on which it cannot run"
+    NO_DEVICE = "the device does not exist in this process"
+    NOT_REGISTERED = "no device that is present has a kernel"
+    CONFLICTING_PINS = "two ops that must sit together are pinned apart"
+    UNKNOWN = "the message was cut off before its reason"
+
+
+class Device(Struct, frozen=True):
+    job: str = ""
+    kind: str = ""  # upper case
+    index: int | None = None
+
+    def __str__(self) -> str:
+        job = f"/job:{self.job}" if self.job not in ("", "localhost") else ""
+        return job + (f"/{self.kind}:{self.index or 0}" if self.kind else "") or "a device"
+
+
+class Placement(Struct, frozen=True, kw_only=True):
+    family: Family
+    node: str = ""
+    op: str = ""
+    dtype: str = ""
+    wanted: Device | None = None
+    available: list[Device] = []
+    table: dict[str, list[str]] = {}  # op: the kinds of device that it supports
+    kernels: dict[str, list[str]] = {}  # kind of device: the dtypes registered, none meaning any
+    is_assigned: bool = False  # a member of the group already lives on the device
+    is_eager: bool = False
+    lacks_cuda: bool = False
+
+    @property
+    def culprits(self) -> list[str]:
+        """The members of the group that cannot run on the wanted device."""
+        kind = self.wanted.kind if self.wanted and self.wanted.kind else "GPU"
+        return [op for op, kinds in self.table.items() if kind not in kinds]
+
+
+_KIND = r"(?:XLA_)?(?:CPU|GPU|TPU)(?:_[A-Z_]{1,20})?"
+_DEVICE = re.compile(
+    rf"(?=/)(?:/job:(?P<job>[\w-]+))?(?:/replica:\d+)?(?:/task:\d+)?(?:/(?:device:)?(?P<kind>{_KIND}):(?P<index>\d{{1,5}}|\*))?",
+    re.IGNORECASE,
+)
+_ROW = re.compile(rf"(?<![\w/:])([A-Z_]\w{{1,80}}):((?:[ \t]{{1,9}}{_KIND}\b(?!:)){{1,9}})")
+_NAME = r"[\w./-]{1,300}"
+_FAMILIES = (
+    (Family.CONFLICTING_PINS, r"Cannotcolocatenodes|Cannotmergedeviceswithincompatible"),
+    (Family.NO_DEVICE, r"wasexplicitlyassignedto|nodevicesmatchingthatspecification|unknowndevice"),
+    (Family.COLOCATION, r"wascolocatedwithagroupofnodes"),
+    (Family.NO_KERNEL, r"nosupportedkernelfor|Noregistered\w+OpKernelfor|Couldnotsatisfydevicespecification"),
+    (Family.NOT_REGISTERED, r"NoOpKernelwasregistered|Couldnotfind(?:valid)?devicefornode"),
+)
+
+
+def parse(message: str) -> Placement:
+    """`message` starts at the error's opening words, and may run on into the rest of the log."""
+    text = re.sub(r"[\s'\"`\\\u2018\u2019]+", "", message)
+    reasons = [(found.start(), family) for family, words in _FAMILIES if (found := re.search(words, text[:2000]))]
+    family = min(reasons, key=lambda reason: reason[0])[1] if reasons else Family.UNKNOWN
+    wanted = _wanted(text)
+    available = _available(text)
+    is_strict_eager = text.startswith("Couldnotsatisfydevicespecification")
+    if is_strict_eager and wanted and available and not any(_satisfies(device, wanted) for device in available):
+        family = Family.NO_DEVICE
+    node = _first(text, rf"^Cannotassignadevice(?:tonode|foroperation)({_NAME}):", rf"\{{\{{node({_NAME})\}}\}}")
+    node = node or _first(text, rf"^Cannotcolocatenodes(?:\{{\{{colocation_)?(?:node)?({_NAME}?)(?:\}}|\(|and)")
+    op = _op(text, node)
+    return Placement(
+        family=family,
+        node=node,
+        op=op,
+        dtype=_first(text.partition("Registeredkernels")[0], r"\b(?:Node[a-z]*)?.?(?:dtype|T)=DT_([A-Z]+\d*)").lower(),
+        wanted=wanted,
+        available=available,
+        table=_table(message),
+        kernels=_kernels(text),
+        is_assigned=bool(re.search(r"assigned_device_name_=[\w/:]{0,80}?GPU", text)),
+        is_eager=is_strict_eager or bool(re.search(r"\[Op:(?!__inference)", text)),
+        lacks_cuda="butCUDAisnotenabled" in text,
+    )
+
+
+def _first(text: str, *patterns: str) -> str:
+    return next((found[1] for pattern in patterns if (found := re.search(pattern, text))), "")
+
+
+def _devices(text: str) -> list[Device]:
+    return [
+        Device(
+            one["job"] or "", (one["kind"] or "").upper(), int(one["index"]) if (one["index"] or "").isdigit() else None
+        )
+        for one in _DEVICE.finditer(text)
+        if one["job"] or one["kind"]
+    ]
+
+
+def _satisfies(device: Device, wanted: Device) -> bool:
+    return wanted.job in ("", device.job) and wanted.kind in ("", device.kind) and wanted.index in (None, device.index)
+
+
+def _wanted(text: str) -> Device | None:
+    spec = r"(/[\w/:*-]{1,200}?)"
+    found = _first(
+        text[:2000],
+        rf"requiredincompatibledevice{spec}(?:[^\w/:*-]|Colocation|$|(?<=:\d)(?=[A-Za-z]))",
+        rf"explicitlyassignedto{spec}butavailable",
+        rf"devicespecification{spec}(?:because|\.)",
+        rf"^{spec}unknowndevice",
+    )
+    kind = _first(text[:2000], rf"nosupportedkernelfor({_KIND})devices", rf"OpKernelfor({_KIND})devices")
+    return next(iter(_devices(found)), Device(kind=kind) if kind else None)
+
+
+def _available(text: str) -> list[Device]:
+    if kinds := _first(text, r"Registereddevices:\[([\w,]{1,200})\]"):
+        return [Device(kind=kind) for kind in kinds.split(",")]
+    return _devices(_first(text, r"availabledevices(?:are)?:?\[?(/[\w/:,-]{1,8000})"))
+
+
+def _op(text: str, node: str) -> str:
+    """The op's type. The node's name is only the user's label for it, though in eager mode the two coincide."""
+    return _first(
+        text,
+        r"^NoOpKernelwasregisteredtosupportOp(\w{1,80}?)(?:usedby|withthese)",
+        r"^Noregistered(\w{1,80}?)OpKernel",
+        rf"\[\[(?:Node:|\{{\{{node|node){_NAME}(?:\}}\}}|\(definedat[^)]{{1,300}}\))?=(\w{{1,80}}?)(?:\[|container=|T=|dtype=)",
+        r"(?<!\[)Op:(\w{1,80}?)Nodeattrs",
+        rf"{re.escape(node)}\(([A-Z]\w{{1,80}})\)" if node else "(?!)",
+        r"\[Op:((?!__inference)\w{1,80})\]",
+        r"\}\}=(\w{1,80})\[",
+    ) or (node if re.fullmatch(r"(?:[A-Z][a-z]+){2,9}(?:V\d)?", node) else "")
+
+
+def _table(message: str) -> dict[str, list[str]]:
+    start = re.search(r"Colocation\s+(?:Debug|group)", message)
+    rows = re.split(r"Colocation members|\[\[|Traceback", message[start.end() :], maxsplit=1)[0] if start else ""
+    return {op: kinds.split() for op, kinds in _ROW.findall(rows)}
+
+
+def _kernels(text: str) -> dict[str, list[str]]:
+    kernels: dict[str, list[str]] = {}
+    listed = re.split(r"Registeredkernels:|Allkernelsregisteredforop|\.\.\.truncated\.\.\.", text, maxsplit=1)[1:]
+    for entry in "".join(listed).split("device=")[1:]:
+        if kind := re.match(rf"{_KIND}|DEFAULT", entry):
+            dtypes = re.findall(r"DT_([A-Z]+\d*)", _first(entry[:2000], r";(?:T|dtype)in\[([\w,]*)\]"))
+            kernels.setdefault(kind[0], []).extend(dtype.lower() for dtype in dtypes)
+    return kernels

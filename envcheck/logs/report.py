@@ -1,0 +1,46 @@
+"""The report of `run`, with a sentence on what the log shows."""
+
+from collections.abc import Iterator
+
+from envcheck.logs.analysis import Explanation
+from envcheck.report.model import Report, Skipped
+from envcheck.report.text import Line, report_lines
+from envcheck.text import counted
+
+_NO_CAUSE = "The log shows no environment cause"
+
+
+class LogReport(Report, frozen=True, kw_only=True):
+    cause: str | None  # the code of the log's own root cause
+    verdict: str
+
+
+def log_report(explanation: Explanation, name: str, lines: int) -> LogReport:
+    cause = next((finding.code for finding in explanation.findings if finding.severity == "error"), None)
+    survived = "the program went on after it, and failed for another reason"
+    return LogReport(
+        ok=cause is None,
+        environment=[name, counted(lines, "line")],
+        stacks=[],
+        findings=explanation.findings,
+        skipped=[Skipped(finding.code, survived, finding.framework) for finding in explanation.set_aside],
+        cause=cause,
+        verdict="The log shows an environment cause" if cause else _without_cause(explanation, lines),
+    )
+
+
+def _without_cause(explanation: Explanation, lines: int) -> str:
+    if failure := explanation.unexplained:
+        return f"{_NO_CAUSE} for the error at line {failure.line}: {failure.quote}"
+    if not lines:
+        return f"{_NO_CAUSE}: it is empty. Errors go to standard error, so a pipe needs 2>&1"
+    if not explanation.findings:
+        return f"{_NO_CAUSE} that envcheck knows"
+    return f"{_NO_CAUSE}, only {'harmless lines' if explanation.findings[0].severity == 'note' else 'a doubt'}"
+
+
+def log_report_lines(report: LogReport, cwd: str) -> Iterator[Line]:
+    lines = report_lines(report, cwd)
+    yield next(lines)
+    yield Line("✗ ", "bold red", report.verdict, 2) if report.cause else Line("✓ ", "bold green", report.verdict, 2)
+    yield from lines
