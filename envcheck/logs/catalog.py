@@ -60,6 +60,12 @@ def causes() -> dict[str, Cause]:
 
 
 @cache
+def tf1_names() -> dict[str, list[str]]:
+    tables = msgspec.toml.decode(_read("tf1-names.toml"), type=dict[str, str])
+    return {module: names.split() for module, names in tables.items()}
+
+
+@cache
 def pattern(source: str) -> Pattern:
     return Pattern(source)
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from envcheck.catalog.load import load, release_names
 from envcheck.catalog.schema import Profile
-from envcheck.logs.detail import Detail
+from envcheck.logs.catalog import tf1_names
+from envcheck.logs.detail import NO_CAUSE, Detail
 from envcheck.logs.placement_advice import explain_placement
 from envcheck.logs.scan import Hit, Scan
 from envcheck.text import listing
@@ -95,6 +96,10 @@ def _capability(hits: list[Hit], log: Scan) -> Detail:
     every = [*hits, *log.hits.get("clue.architectures", []), *log.hits.get("clue.capability", [])]
     capability = _field(every, "capability").replace(".", "")
     built = [int(number) for number in re.findall(r"sm_(\d{2,3})", _field(every, "architectures"))]
+    if not capability and (card := _field(log.hits.get("clue.old-gpu", []), "card")):
+        return Detail(
+            code="cuda.gpu-too-old", message=f"This build has no code for a GPU as old as the {card}", vague=True
+        )
     if not capability.isdigit():
         return Detail(vague=True)
     shown = f"{capability[:-1]}.{capability[-1]}"
@@ -152,12 +157,23 @@ def _wheels(hits: list[Hit], log: Scan) -> Detail:
     return Detail(evidence=[f"TensorFlow {_span(releases)} has wheels for 64-bit Python {releases[0].release.python}"])
 
 
+def _tf1_name(hits: list[Hit], log: Scan) -> Detail:
+    """A missing attribute is TensorFlow 1's only if that had it; otherwise it is a slip."""
+    for hit in hits:
+        module = re.sub(r"^(?:_core)?(?:\._api\.v2|\.python)?(?:\.compat\.v2)?\.?", "", hit.fields.get("module", ""))
+        module = module.replace("api._v2.keras.", "")
+        if hit.fields["name"] in tf1_names().get(module or "tf", []):
+            return Detail(fields={"name": f"{module}.{hit.fields['name']}".lstrip(".")})
+    return Detail(code=NO_CAUSE)
+
+
 DETAILS: dict[str, Callable[[list[Hit], Scan], Detail]] = {
     "capability": _capability,
     "cudnn": _cudnn,
     "driver": _driver,
     "libraries": _libraries,
     "placement": explain_placement,
+    "tf1-name": _tf1_name,
     "versions": _versions,
     "wheels": _wheels,
 }

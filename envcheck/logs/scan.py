@@ -112,7 +112,7 @@ def _hit(name: str, page: Page, match: re.Match[str]) -> Hit | None:
     if signature.code and _NUMBERED_SOURCE.match(lead):  # IPython shows the lines around one that failed
         return None
     end = page.starts[min(page.index(match.end() - 1) + 2, len(page.lines))]
-    beside = page.text[max(page.starts[index], match.start() - 300) : min(end, match.end() + 100)]
+    beside = page.text[max(page.starts[index], match.start() - 300) : min(end, match.end() + 2000)]
     if any(pattern(source).regex.search(beside) for source in signature.unless_beside):
         return None
     fields = {key: re.sub(r"\s+", " ", text.replace("\n", "")) for key, text in match.groupdict().items() if text}
