@@ -28,7 +28,7 @@ def main(arguments: Namespace) -> int:
     log, reader = _read(arguments, name)
     has_lines = arguments.log != "-" and not reader.is_notebook
     explanation = explain(log, name if has_lines else None, ignored_codes(arguments))
-    report = log_report(explanation, f"{name} (its outputs)" if reader.is_notebook else name, log.lines)
+    report = log_report(explanation, f"{name} (its outputs)" if reader.is_notebook else name, log)
     if reader.damage:
         if not any(finding.severity == "error" for finding in report.findings):
             raise UserError(f"cannot read all of {name}: {reader.damage}; what could be read shows no cause")

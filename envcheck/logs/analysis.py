@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from envcheck.logs.catalog import HARMLESS
 from envcheck.logs.scan import BLOCK, Failure, Scan, scan
-from envcheck.logs.suspects import Suspect, suspects
+from envcheck.logs.suspects import Suspect, last_resort, suspects
 from envcheck.report.model import Finding
 
 _ABOUT_DEVICES = re.compile(
@@ -48,6 +48,9 @@ def explain(log: Scan, source: str | None = None, ignore: frozenset[str] = froze
     roots.sort(key=lambda root: (root.finding.severity != "error", root.vague, root.line))
     failure = None if any(root.fatal for root in ignored) else log.last_failure
     if failure and ("clue.own-bug" in log.hits or not any(_accounts_for(root, failure) for root in roots)):
+        named = [] if "clue.own-bug" in log.hits else last_resort(log, failure, source)
+        if named and named[0].code not in ignore:
+            return Explanation([named[0].finding], follows=named[0].follows)
         return Explanation([], failure, [root.finding for root in roots])
     return Explanation([root.finding for root in roots] or noise, follows=roots[0].follows if roots else [])
 

@@ -28,6 +28,8 @@ class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, r
     vague: bool = False  # any other signature of its code says more
     survivable: bool = False  # the program goes on after printing it, unless it is raised
     doubtful: bool = False  # a warning: healthy machines print it too
+    wakes: bool = False  # a clue that is looked for all through a long log, not only near other matches
+    last_resort: bool = False  # it is tried only on an exception that nothing else explains
     detail: str = ""  # the function in details.py that works out more
 
 
@@ -72,4 +74,6 @@ def pattern(source: str) -> Pattern:
 
 @cache
 def patterns() -> list[tuple[str, Pattern]]:
-    return [(name, pattern(source)) for name, signature in signatures().items() for source in signature.patterns]
+    """Those that are tried on the whole log."""
+    chosen = {name: signature for name, signature in signatures().items() if not signature.last_resort}
+    return [(name, pattern(source)) for name, signature in chosen.items() for source in signature.patterns]

@@ -1,6 +1,6 @@
 """The signatures' pattern language: regular expressions that survive wrapped lines and cannot blow up.
 
-A pattern ignores case. Its plain words outside brackets, the anchors, are looked for before it is even compiled.
+A pattern ignores case. Its plain words are looked for before it is even compiled.
 A space is any white space or none, a backtick any quote or none, and ` ... ` up to 300 characters, across lines.
 A line may break inside any plain word. `*` and `+` stop at 200. `(?<name>...)` captures a field, and `<version>`
 stands for a dotted number.
@@ -8,7 +8,6 @@ stands for a dotted number.
 
 import re
 import string
-from collections.abc import Iterator
 from functools import cached_property
 
 _TOKEN = re.compile(r" \.\.\. |<version>|\(\?<\w+>|\(\?(?:<?[=!]|:)|\[(?:\\.|[^\]])+\]|\{[\d,]+\}|\\.|.", re.DOTALL)
@@ -20,57 +19,40 @@ _SPECIAL = {
     "*": "{0,200}",
     "+": "{1,200}",
 }
-_LETTERS = bytes(ord(chr(byte).lower()) if chr(byte) in string.ascii_letters else 32 for byte in range(256))
-
-
-def spaced(data: bytes) -> bytes:
-    """Lower-case letters, with a space for everything else."""
-    return data.translate(_LETTERS)
+_LOOKAROUNDS = ("(?=", "(?!", "(?<=", "(?<!")
+_LETTERLESS = re.compile(r"[^a-zA-Z.]|<version>|\\[^a-zA-Z]|\\[bdns]|\[(?:\\[^a-zA-Z]|\\[dns]|[^a-zA-Z^\\])+\]")
+_NOT_LETTERS = bytes(byte for byte in range(256) if chr(byte) not in string.ascii_letters)
+_LOWER = bytes(range(256)).lower()
+_GAP = "\0"
+_MOST_WORDINGS = 200
 
 
 def squashed(data: bytes) -> bytes:
-    """Only the letters, so that neither wrapping nor quoting matters."""
-    return spaced(data).translate(None, b" ")
-
-
-def _is_plain(token: str) -> bool:
-    if token.startswith("\\"):
-        return not token[1].isalnum()
-    return len(token) == 1 and token not in ".^$*+?|()"
+    """Only the letters, in lower case, so that neither wrapping nor quoting matters."""
+    return data.translate(_LOWER, _NOT_LETTERS)
 
 
 class Pattern:
     def __init__(self, source: str) -> None:
         self.source = source
-        self._tokens: list[str] = _TOKEN.findall(source)
-        outline = "".join(self._outline())
-        self.anchors = sorted({squashed(run.encode()) for run in outline.split("\0")} - {b""}, key=len, reverse=True)
-        self.words = frozenset(
-            word.lower().encode() for word in re.findall(r"[A-Za-z\0]+", outline) if "\0" not in word
-        )
+        opening = re.match(r"[\w `:,/-]*(?![?*+{])", source)
+        self.opening = squashed(opening[0].encode()) if opening else b""
 
-    def _outline(self) -> Iterator[str]:
-        """The text that every match holds, with a zero byte wherever there may be other letters."""
-        groups: list[bool] = []  # whether each open group is a capture that the pattern starts with
-        for index, token in enumerate(self._tokens):
-            if token.startswith("("):
-                groups.append(index == 0 and token.endswith(">"))
-                yield "" if groups[-1] else "\0"
-            elif all(groups) and token in (r"\b", "<version>", r"[/\\]"):
-                yield " "
-            else:
-                yield token[-1] if all(groups) and self._stands_alone(index) else "\0"
-            if token == ")":
-                groups.pop()
+    @cached_property
+    def _tokens(self) -> list[str]:
+        return _TOKEN.findall(self.source)
+
+    @cached_property
+    def wordings(self) -> list[list[bytes]]:
+        """For each way through the alternatives, the runs of letters that a match holds, the longest first."""
+        outlines = _outlines(self._tokens[::-1])
+        return [
+            sorted(filter(None, outline.encode().split(_GAP.encode())), key=len, reverse=True) for outline in outlines
+        ]
 
     def may_match(self, letters: bytes) -> bool:
         """`letters` is the squashed text."""
-        return all(anchor in letters for anchor in self.anchors)
-
-    def _stands_alone(self, index: int) -> bool:
-        """Whether this token is one character that must be there exactly once."""
-        following = self._tokens[index + 1] if index + 1 < len(self._tokens) else " "
-        return _is_plain(self._tokens[index]) and following[0] not in "?*+{"
+        return self.opening in letters and any(all(run in letters for run in runs) for runs in self.wordings)
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
@@ -84,6 +66,8 @@ class Pattern:
                 parts.append(_SPECIAL[token])
             elif token.startswith("(?<"):
                 parts.append(f"(?P{token[2:]}")
+            elif index == 0 and token.isalpha():  # the engine skips ahead to a set of characters, but not to a case
+                parts.append(f"(?-i:[{token.lower()}{token.upper()}])")
             elif self._may_break_before(index) and "(?!" not in groups:
                 parts.append(f"\n?{token}")
             else:
@@ -93,4 +77,36 @@ class Pattern:
         return re.compile("".join(parts), re.IGNORECASE | re.MULTILINE | re.ASCII)
 
     def _may_break_before(self, index: int) -> bool:
-        return index > 0 and self._stands_alone(index) and self._tokens[index - 1] != " "
+        """Whether this token is one plain character, inside a word."""
+        token, following = self._tokens[index], "".join(self._tokens[index + 1 : index + 2])
+        is_plain = not token[1].isalnum() if token[0] == "\\" else len(token) == 1 and token not in ".^$*+?|()"
+        return is_plain and index > 0 and self._tokens[index - 1] != " " and not _is_repeat(following)
+
+
+def _is_repeat(token: str) -> bool:
+    return token.startswith(("?", "*", "+", "{"))
+
+
+def _outlines(stack: list[str]) -> list[str]:
+    """Take tokens up to the end of the group, and spell out its alternatives, with a gap for unknown letters."""
+    done: list[str] = []
+    current = [""]
+    while stack and (token := stack.pop()) != ")":
+        if token == "|":
+            done, current = [*done, *current], [""]
+            continue
+        if token.startswith("("):
+            choices = _outlines(stack)
+            choices = [""] if token in _LOOKAROUNDS else choices
+        elif len(token) == 1 and token.isalpha():
+            choices = [token.lower()]
+        else:
+            choices = ["" if _LETTERLESS.fullmatch(token) else _GAP]
+        while stack and _is_repeat(stack[-1]):
+            is_optional = stack.pop() == "?" and _GAP not in choices
+            choices = [*choices, ""] if is_optional else [_GAP if any(choices) else ""]
+        choices = list(dict.fromkeys(choices))
+        if len(current) * len(choices) > _MOST_WORDINGS:
+            choices = [_GAP]
+        current = [start + choice for start in current for choice in choices]
+    return [*done, *current]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from envcheck.logs.analysis import Explanation
+from envcheck.logs.scan import Scan
 from envcheck.report.model import Report, Skipped
 from envcheck.report.text import Line, report_lines
 from envcheck.text import counted
@@ -15,17 +16,20 @@ class LogReport(Report, frozen=True, kw_only=True):
     verdict: str
 
 
-def log_report(explanation: Explanation, name: str, lines: int) -> LogReport:
+def log_report(explanation: Explanation, name: str, log: Scan) -> LogReport:
     cause = next((finding.code for finding in explanation.findings if finding.severity == "error"), None)
     survived = "the program went on after it, and failed for another reason"
+    skipped = [Skipped(finding.code, survived, finding.framework) for finding in explanation.set_aside]
+    if not log.is_complete:
+        skipped.append(Skipped("some signatures", "too many lines nearly match them; give a shorter part of the log"))
     return LogReport(
         ok=cause is None,
-        environment=[name, counted(lines, "line")],
+        environment=[name, counted(log.lines, "line")],
         stacks=[],
         findings=explanation.findings,
-        skipped=[Skipped(finding.code, survived, finding.framework) for finding in explanation.set_aside],
+        skipped=skipped,
         cause=cause,
-        verdict="The log shows an environment cause" if cause else _without_cause(explanation, lines),
+        verdict="The log shows an environment cause" if cause else _without_cause(explanation, log.lines),
     )
 
 

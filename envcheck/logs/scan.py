@@ -21,6 +21,7 @@ _EXCEPTION = r"(?:\b[A-Z]\w{0,60}(?:Error|Exception)|\bException|\berrors(?:_imp
 _RAISED = re.compile(rf"{_EXCEPTION}(?: \(see above for traceback\))?[:(]|\bF(?:\d{{4}})? |Check failed|^Error in ")
 _ONLY_LOGGED = re.compile(r"Warning\b|\b(?:WARNING|WARN|INFO|DEBUG)\b|^warning\b|(?:^|: )[IW](?:\d{4})? ")
 _FAILURE = re.compile(rf"^[ \t]{{0,12}}(?:[a-z_][\w.]{{0,80}}\.)?{_EXCEPTION}(?::|$| \(see)|^Error(?: in |: )", re.M)
+_FRAME = re.compile(r"\s{0,12}File |\S{1,300}\.py(?::\d{1,6}:)? in ")
 _NUMBERED_SOURCE = re.compile(r"\s{0,12}\d{1,5} [\s\u2502]{0,60}(?:raise |assert |print\(|[\w.]{1,40}\(|f?[\"'#])")
 
 
@@ -40,12 +41,14 @@ class Failure(Struct, frozen=True):
     line: int
     quote: str
     context: str  # with the statement that raised it, and the rest of its message
+    frame: str  # the line that names the file in which it was raised
 
 
 class Scan(Struct):
     hits: dict[str, list[Hit]] = {}
     last_failure: Failure | None = None
     lines: int = 0
+    is_complete: bool = True  # false if the sieve gave up on some patterns
 
 
 def scan(chunks: Iterable[bytes]) -> Scan:
@@ -62,6 +65,7 @@ def scan(chunks: Iterable[bytes]) -> Scan:
             _read(page, result.lines + 1 + reach.count(b"\n"), result)
         result.lines += block.count(b"\n") + (not following and not block.endswith(b"\n"))
         block, count = following, count + 1
+    result.is_complete = not sieve.gave_up
     return result
 
 
@@ -96,8 +100,10 @@ def _read(page: Page, last_line: int, result: Scan) -> None:
             result.hits[name] = hits
     if failures := [match.start() for match in _FAILURE.finditer(page.text)]:
         index = page.index(failures[-1])
-        around = "\n".join(line[:1000] for line in page.lines[max(0, index - 2) : index + 3] if "File " not in line)
-        result.last_failure = Failure(page.numbers[index], _quote(page.lines[index], 0), around)
+        lines = [line[:1000] for line in page.lines[max(0, index - 2) : index + 3]]
+        around = "\n".join(line for line in lines if not _FRAME.match(line))
+        frame = next((line for line in page.lines[max(0, index - 12) : index][::-1] if _FRAME.match(line)), "")
+        result.last_failure = Failure(page.numbers[index], _quote(page.lines[index], 0), around, frame[:1000])
 
 
 def _repeats(hit: Hit, earlier: Hit) -> bool:

@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envcheck.codes import known_codes
-from envcheck.logs.catalog import HARMLESS, Cause, Signature, causes, signatures
+from envcheck.logs.catalog import HARMLESS, Cause, Signature, causes, pattern, signatures
 from envcheck.logs.detail import NO_CAUSE, Detail
 from envcheck.logs.details import DETAILS
-from envcheck.logs.scan import Hit, Scan
+from envcheck.logs.scan import Failure, Hit, Scan
 from envcheck.report.model import Finding, Severity
 from envcheck.text import listing
 
@@ -51,6 +51,18 @@ def suspects(log: Scan, source: str | None) -> list[Suspect]:
         )
         by_code.setdefault(signature.code, []).append((signature, hits, detail))
     return [_suspect(sorted(group, key=lambda one: one[0].vague), log, source) for group in by_code.values()]
+
+
+def last_resort(log: Scan, failure: Failure, source: str | None) -> list[Suspect]:
+    """An exception in unknown words may still name the part that failed, or have been raised inside it."""
+    text = f"{failure.frame}\n{failure.context}"
+    hits = {
+        name: [Hit(name, failure.line, failure.quote, raised=True)]
+        for name, signature in signatures().items()
+        if signature.last_resort and any(pattern(one).regex.search(text) for one in signature.patterns)
+    }
+    clues = {name: found for name, found in log.hits.items() if not signatures()[name].code}
+    return suspects(Scan(clues | hits), source)
 
 
 def _counting(log: Scan) -> Iterator[tuple[Signature, list[Hit]]]:
