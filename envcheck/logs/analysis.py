@@ -14,11 +14,15 @@ from envcheck.report.model import Finding
 
 _ABOUT_DEVICES = re.compile(
     r"gpu|cuda|cudnn|cublas|nvidia|nccl|(?<![a-z])tpu|accelerator|physical_devices|\b(?:xla|jit|ptx|dnn|blas)\b"
-    r"|XlaRuntimeError|JaxRuntimeError|InternalError|UnknownError|UnimplementedError|FailedPrecondition"
-    r"|ResourceExhausted|ChildFailedError|CalledProcessError|ProcessExitedException",
+    r"|XlaRuntimeError|JaxRuntimeError|InternalError|UnknownError|UnimplementedError|ResourceExhausted",
     re.IGNORECASE,
 )
 _ABOUT_IMPORTS = re.compile(r"ImportError|SystemError|numpy", re.IGNORECASE)
+_NAMES_NO_CAUSE = re.compile(
+    r"ChildFailedError|CalledProcessError|ProcessExitedException|Segmentation fault|Fatal Python"
+)
+_SLIP = re.compile(r"[\w.]{0,80}\b(?:Attribute|FileNotFound|InvalidArgument|Key|ModuleNotFound|Name|Syntax|Type)Error")
+_PATH = re.compile(r"(?<![\w:])[\w.~:-]{0,80}(?:[/\\][\w.-]{1,80}){2,40}")
 
 
 class Explanation(Struct, frozen=True):
@@ -47,12 +51,18 @@ def explain(log: Scan, source: str | None = None, ignore: frozenset[str] = froze
         return Explanation(findings, follows=roots[0].follows)
     roots.sort(key=lambda root: (root.finding.severity != "error", root.vague, root.line))
     failure = None if any(root.fatal for root in ignored) else log.last_failure
-    if failure and ("clue.own-bug" in log.hits or not any(_accounts_for(root, failure) for root in roots)):
-        named = [] if "clue.own-bug" in log.hits else last_resort(log, failure, source)
-        if named and named[0].code not in ignore:
-            return Explanation([named[0].finding], follows=named[0].follows)
-        return Explanation([], failure, [root.finding for root in roots])
-    return Explanation([root.finding for root in roots] or noise, follows=roots[0].follows if roots else [])
+    findings = [root.finding for root in roots]
+    if "clue.own-bug" in log.hits:
+        own = log.hits["clue.own-bug"][0]
+        return Explanation([], failure or Failure(own.line, own.quote, "", ""), findings)
+    if failure and not any(_accounts_for(root, failure) for root in roots):
+        named = [suspect for suspect in last_resort(log, failure, source) if suspect.code not in ignore]
+        return (
+            Explanation([named[0].finding], follows=named[0].follows) if named else Explanation([], failure, findings)
+        )
+    if roots:
+        return Explanation(findings, follows=roots[0].follows)
+    return Explanation([] if ignored or "clue.traceback" in log.hits else noise)
 
 
 def matches(code: str, patterns: Iterable[str]) -> bool:
@@ -72,10 +82,8 @@ def _roots(found: list[Suspect]) -> list[Suspect]:
 
 def _accounts_for(root: Suspect, failure: Failure) -> bool:
     """Whether a fault that the program survived at first can be why it raised this."""
-    if failure.line <= root.line:
+    if failure.line <= root.line or _NAMES_NO_CAUSE.search(failure.quote):
         return True
     if root.code.startswith(("pins.", "platform.", "python.")):
         return bool(_ABOUT_IMPORTS.search(failure.quote))
-    return bool(
-        _ABOUT_DEVICES.search(re.sub(r"(?<![\w:])[\w.~:-]{0,80}(?:[/\\][\w.-]{1,80}){2,40}", "", failure.context))
-    )
+    return not _SLIP.match(failure.quote) and bool(_ABOUT_DEVICES.search(_PATH.sub("", failure.context)))

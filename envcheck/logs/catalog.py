@@ -30,6 +30,7 @@ class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, r
     doubtful: bool = False  # a warning: healthy machines print it too
     wakes: bool = False  # a clue that is looked for all through a long log, not only near other matches
     last_resort: bool = False  # it is tried only on an exception that nothing else explains
+    often_caught: bool = False  # a warning, where it is only logged: programs try this, and do without
     detail: str = ""  # the function in details.py that works out more
 
 

@@ -27,6 +27,10 @@ TF2 = Dialect(
     hide="tf.config.set_visible_devices([], 'GPU')",
     connect="tf.config.experimental_connect_to_cluster(resolver)",
 )
+EITHER = TF2._replace(
+    soften=f"{TF2.soften}, or for a session {TF1.soften}",
+    connect=f"{TF2.connect}, or for a session tf.Session(resolver.master())",
+)
 R = Dialect(
     soften="tf$config$set_soft_device_placement(TRUE)",
     pin='with(tf$device("CPU"), ...)',
@@ -42,4 +46,6 @@ def dialect(log: Scan, is_eager: bool) -> Dialect:
         return TF2
     if "clue.tf1" in log.hits:
         return COMPAT if "clue.tf2" in log.hits else TF1
-    return COMPAT if "clue.session" in log.hits else TF2
+    if "clue.session" in log.hits:
+        return COMPAT
+    return TF2 if "clue.tf2" in log.hits else EITHER

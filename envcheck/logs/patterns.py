@@ -50,10 +50,6 @@ class Pattern:
             sorted(filter(None, outline.encode().split(_GAP.encode())), key=len, reverse=True) for outline in outlines
         ]
 
-    def may_match(self, letters: bytes) -> bool:
-        """`letters` is the squashed text."""
-        return self.opening in letters and any(all(run in letters for run in runs) for runs in self.wordings)
-
     @cached_property
     def regex(self) -> re.Pattern[str]:
         parts, groups = [], [""]

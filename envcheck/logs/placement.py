@@ -38,8 +38,9 @@ class Placement(Struct, frozen=True, kw_only=True):
     available: list[Device] = []
     table: dict[str, list[str]] = {}  # op: the kinds of device that it supports
     kernels: dict[str, list[str]] = {}  # kind of device: the dtypes registered, none meaning any
-    is_assigned: bool = False  # a member of the group already lives on the device
+    is_assigned: bool | None = None  # whether a member of the group already lives on the device, if it says
     is_eager: bool = False
+    is_strict: bool = False  # it says that soft placement is off
     lacks_cuda: bool = False
 
     @property
@@ -55,6 +56,7 @@ _DEVICE = re.compile(
     re.IGNORECASE,
 )
 _ROW = re.compile(rf"(?<![\w/:])([A-Z_]\w{{1,80}}):((?:[ \t]{{1,9}}{_KIND}\b(?!:)){{1,9}})")
+_DTYPE = r"(?:U?INT|COMPLEX|BFLOAT|Q[A-Z]{3,4})(?:8|16|32|64|128)|FLOAT|DOUBLE|HALF|BOOL|STRING|RESOURCE|VARIANT"
 _NAME = r"[\w./-]{1,300}"
 _FAMILIES = (
     (Family.CONFLICTING_PINS, r"Cannotcolocatenodes|Cannotmergedeviceswithincompatible"),
@@ -82,13 +84,16 @@ def parse(message: str) -> Placement:
         family=family,
         node=node,
         op=op,
-        dtype=_first(text.partition("Registeredkernels")[0], r"\b(?:Node[a-z]*)?.?(?:dtype|T)=DT_([A-Z]+\d*)").lower(),
+        dtype=_first(text.partition("Registeredkernels")[0], rf"(?:dtype|T)=DT_({_DTYPE})").lower(),
         wanted=wanted,
         available=available,
         table=_table(message),
         kernels=_kernels(text),
-        is_assigned=bool(re.search(r"assigned_device_name_=[\w/:]{0,80}?GPU", text)),
+        is_assigned=not index.startswith("-")
+        if (index := _first(text, r"assigned_device_name_index_=(-?\d)"))
+        else None,
         is_eager=is_strict_eager or bool(re.search(r"\[Op:(?!__inference)", text)),
+        is_strict="enable_soft_placement=0" in text,
         lacks_cuda="butCUDAisnotenabled" in text,
     )
 

@@ -49,7 +49,7 @@ def _facts(error: Placement) -> list[str]:
         "op": error.op + (f" ({error.dtype})" if error.op and error.dtype else ""),
         "wanted": str(error.wanted or ""),
         "available": listing(map(str, error.available), 8),
-        "CPU-only in its group": listing(error.culprits, 8),
+        "CPU-only in its group": listing(error.culprits, 8) if error.family is not Family.NO_DEVICE else "",
     }
     return columns([(name, value) for name, value in rows.items() if value])
 
@@ -101,6 +101,10 @@ def _no_kernel(error: Placement, code: Dialect) -> Detail:
     others = [op for op in error.culprits if op != error.op]
     supported = error.kernels.get(kind, [])
     advice = [f"let TensorFlow put such ops on the CPU: {code.soften}", f"or make the op under: {code.pin}"]
+    futile = "reinstalling CUDA or the driver: the device was found"
+    if error.is_eager and not error.is_strict:
+        advice = [f"make the op, and any variable that it uses, under: {code.pin}", f"or hide the GPU: {code.hide}"]
+        futile = "soft placement, which is on already in eager mode"
     if error.family is Family.UNKNOWN:
         message = f"{error.node or 'An op'} cannot be placed, and the log ends before the reason"
         return Detail(
@@ -109,13 +113,13 @@ def _no_kernel(error: Placement, code: Dialect) -> Detail:
     if others and error.op not in error.culprits:
         message = f"{error.node or 'An op'} is pinned to the {kind}, where {listing(others)} in its group cannot run"
     else:
-        dtype = f" for {error.dtype}" if error.dtype else ""
+        dtype = f" for {error.dtype}" if error.dtype and (kind in error.kernels or not error.kernels) else ""
         message = f"{_subject(error)} is pinned to the {kind}, but has no {kind} kernel{dtype}"
     if error.dtype == "int32" and error.op in _VARIABLE_OPS:
         advice.append("or make the variable int64: no release has GPU kernels for int32 variables")
     elif error.dtype and supported and error.dtype not in supported:
         advice.append(f"or cast its input: the {kind} kernel takes {listing(supported, 8, 'or')}")
-    return Detail(message=message, advice=advice, futile="reinstalling CUDA or the driver: the device was found")
+    return Detail(message=message, advice=advice, futile=futile)
 
 
 def _colocation(error: Placement, code: Dialect) -> Detail:
@@ -134,12 +138,16 @@ def _colocation(error: Placement, code: Dialect) -> Detail:
         advice.append(
             "or change the optimizer or upgrade TensorFlow: the op belongs to the sparse update of an embedding"
         )
+    can_soften = error.is_assigned is False and not error.is_eager
+    if can_soften:
+        advice.append(f"or, as no member has a device yet, let the whole group move: {code.soften}")
     advice.append(f"or hide the GPU: {code.hide}")
     return Detail(
         code="placement.colocation-conflict",
         message=message,
         advice=advice,
-        futile="soft placement once the variable is on the GPU, or moving only the op that the message names",
+        futile="moving only the op that the message names"
+        + ("" if can_soften else "; or soft placement, once the variable is on the GPU"),
     )
 
 

@@ -7,20 +7,27 @@ from msgspec import Struct
 
 from envcheck.logs.catalog import pattern, patterns, signatures
 from envcheck.logs.cleaning import Page
-from envcheck.logs.patterns import squashed
+from envcheck.logs.haystack import Haystack
 from envcheck.logs.sieve import Sieve
 from envcheck.text import without_credentials
 
 BLOCK = 128 << 10
-_ALWAYS_READ = 4  # blocks at the start; the last one is always read too
+_ALWAYS_READ = 2  # blocks at the start; the last one is always read too
 _OVERLAP, _LOOKAHEAD = 2 << 10, 32 << 10
 _MOST_HITS = 24  # of one signature
 _QUOTED = 240
 
 _EXCEPTION = r"(?:\b[A-Z]\w{0,60}(?:Error|Exception)|\bException|\berrors(?:_impl)?\.[A-Z]\w{1,40})\b"
-_RAISED = re.compile(rf"{_EXCEPTION}(?: \(see above for traceback\))?[:(]|\bF(?:\d{{4}})? |Check failed|^Error in ")
+_RAISED = re.compile(
+    rf"{_EXCEPTION}(?: \(see above for traceback\))?[:(]|\bF(?:\d{{4}})? |Check failed|^Error(?: in |: )"
+)
 _ONLY_LOGGED = re.compile(r"Warning\b|\b(?:WARNING|WARN|INFO|DEBUG)\b|^warning\b|(?:^|: )[IW](?:\d{4})? ")
-_FAILURE = re.compile(rf"^[ \t]{{0,12}}(?:[a-z_][\w.]{{0,80}}\.)?{_EXCEPTION}(?::|$| \(see)|^Error(?: in |: )", re.M)
+_FAILURE = re.compile(
+    rf"^[ \t]{{0,12}}(?:[a-z_][\w.]{{0,80}}\.)?{_EXCEPTION}(?::|$| \(see)|^Error(?: in |: )"
+    r"|^(?:Segmentation fault|Fatal Python error|Bus error|Killed$)|^[\d:. -]{0,30}F(?:\d{4})? .{0,200}\.(?:cc|h):\d",
+    re.MULTILINE,
+)
+_RELAYED = re.compile(r"ChildFailedError|CalledProcessError|ProcessExitedException")  # a launcher's, after the real one
 _FRAME = re.compile(r"\s{0,12}File |\S{1,300}\.py(?::\d{1,6}:)? in ")
 _NUMBERED_SOURCE = re.compile(r"\s{0,12}\d{1,5} [\s\u2502]{0,60}(?:raise |assert |print\(|[\w.]{1,40}\(|f?[\"'#])")
 
@@ -85,12 +92,10 @@ def _whole_lines(data: bytes, size: int) -> bytes:
 
 
 def _read(page: Page, last_line: int, result: Scan) -> None:
-    letters = squashed(page.text.encode(errors="replace"))
+    haystack = Haystack(page.text)
     for name, candidate in patterns():
-        if not candidate.may_match(letters):
-            continue
         hits = result.hits.get(name, [])
-        for match in candidate.regex.finditer(page.text):
+        for match in haystack.matches(candidate):
             if len(hits) >= _MOST_HITS or page.numbers[page.index(match.start())] > last_line:
                 break
             hit = _hit(name, page, match)
@@ -98,8 +103,8 @@ def _read(page: Page, last_line: int, result: Scan) -> None:
                 hits.append(hit)
         if hits:
             result.hits[name] = hits
-    if failures := [match.start() for match in _FAILURE.finditer(page.text)]:
-        index = page.index(failures[-1])
+    if failures := [page.index(match.start()) for match in _FAILURE.finditer(page.text)]:
+        index = next((index for index in failures[::-1] if not _RELAYED.search(page.lines[index][:200])), failures[-1])
         lines = [line[:1000] for line in page.lines[max(0, index - 2) : index + 3]]
         around = "\n".join(line for line in lines if not _FRAME.match(line))
         frame = next((line for line in page.lines[max(0, index - 12) : index][::-1] if _FRAME.match(line)), "")

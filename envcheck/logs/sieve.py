@@ -10,13 +10,14 @@ from functools import cache, cached_property
 from itertools import product
 
 from envcheck.logs.catalog import patterns, signatures
+from envcheck.logs.haystack import Haystack
 from envcheck.logs.patterns import Pattern, squashed
 
 GRAM, STRIDE = 8, 4
 _DECORATION = re.compile(rb"\x1b\[[0-9;]{0,40}[A-Za-z]")
 _SPELLED_DECORATION = re.compile(rb"\\(?:u001b\[[0-9;]{0,40}[A-Za-z]|[nt])")
 _READINGS = 6  # of one signature; later repeats add nothing
-_NEAR_MISSES, _NEAR_MISSES_EACH = 2000, 3  # in all; and of one pattern, once those are spent
+_NEAR_MISSES, _NEAR_MISSES_EACH = 500, 2  # in all; and of one pattern, once those are spent
 
 Wording = tuple[str, Pattern, list[bytes]]
 
@@ -52,8 +53,8 @@ class Sieve:
         block = _DECORATION.sub(b"", block) if b"\x1b" in block else block
         block = _SPELLED_DECORATION.sub(b" ", block) if block.startswith((b'{"', b',{"')) else block
         likely = self._likely(squashed(block))
-        text = block.decode(errors="replace") if likely else ""
-        matching = {pattern for pattern in likely if pattern.regex.search(text)}
+        haystack = Haystack(block.decode(errors="replace") if likely else "")
+        matching = {pattern for pattern in likely if any(haystack.matches(pattern))}
         self._misses.update(likely.keys() - matching)
         self._readings.update({likely[pattern] for pattern in matching})
         if any(map(self._is_spent, likely.values(), likely)):

@@ -85,7 +85,7 @@ def _suspect(group: list[tuple[Signature, list[Hit], Detail]], log: Scan, source
     clues = [hits[0] for name, hits in log.hits.items() if name.startswith("clue.")]
     fields = {key: value for hit in [*clues, *hits[::-1], *own[::-1]] for key, value in hit.fields.items()}
     fields |= detail.fields
-    severity: Severity = "warning" if all(one.doubtful for one, _, _ in group) else "error"
+    severity: Severity = "warning" if all(_is_doubt(one, hits) for one, hits, _ in group) else "error"
     message = detail.message or fill(signature.message, fields) or known_codes()[code].meaning.rstrip(".")
     advice = [*detail.advice, *(fill(line, fields) for line in signature.advice)]
     if code == HARMLESS:
@@ -110,6 +110,10 @@ def _suspect(group: list[tuple[Signature, list[Hit], Detail]], log: Scan, source
     )
     fatal = any(hit.raised or not (one.survivable or hit.logged) for one, hits, _ in group for hit in hits)
     return Suspect(finding, hits[0].line, fatal, signature.vague, [*signature.follows, *cause.follows])
+
+
+def _is_doubt(signature: Signature, hits: list[Hit]) -> bool:
+    return signature.doubtful or (signature.often_caught and all(hit.logged for hit in hits))
 
 
 def _framework(log: Scan) -> str | None:
