@@ -36,7 +36,8 @@ def installed_bounds(case: Case) -> list[Bound]:
     changing = {bound.package for bound in bounds if not bound.when and bound.breaks != "some" and broken(case, bound)}
 
     def met(name: str, specifier: str) -> bool:
-        installed = case.packages.get(name)
+        is_overwritten = name in case.framework.distributions and name != case.distribution.name
+        installed = None if is_overwritten else case.packages.get(name)
         return installed is not None and name not in changing and satisfies(installed.version, specifier)
 
     return [bound for bound in bounds if all(met(canonical(name), spec) for name, spec in bound.when.items())]
@@ -44,7 +45,11 @@ def installed_bounds(case: Case) -> list[Bound]:
 
 def broken(case: Case, bound: Bound) -> bool:
     installed = case.packages.get(bound.package)
-    return bound.required if installed is None else bound.impossible or not satisfies(installed.version, bound.allow)
+    return (
+        bound.required and not case.is_partial
+        if installed is None
+        else bound.impossible or not satisfies(installed.version, bound.allow)
+    )
 
 
 def allowed_versions(case: Case, name: str) -> str:

@@ -68,6 +68,11 @@ class Case:
     def label(self) -> str:
         return f"{self.framework.title} {self.version}".strip()
 
+    @property
+    def is_offsite(self) -> bool:
+        """The machine that will run this is not the one that we see: --build or --path."""
+        return self.options.build or self.host.absent
+
     @cached_property
     def profile(self) -> Profile:
         """The one that was asked for, unless it describes another release; else ours."""
@@ -108,9 +113,17 @@ class Case:
         vital = {need.name: modules[need.name] for need in below if modules.get(need.name)}
         return {self.distribution.name: self.framework.name, **vital}
 
+    @cached_property
+    def is_partial(self) -> bool:
+        """A folder filled with `--no-deps`, whose missing packages may well be elsewhere on its machine."""
+        dependencies = list(self.essential)[1:]
+        return self.host.absent and 2 * sum(name in self.packages.copies for name in dependencies) <= len(dependencies)
+
     @property
     def workspace(self) -> str:
         inside, outside = workspace_candidates(self.interpreter.prefix, self.host.cwd)
+        if self.host.absent:
+            return ".envcheck"
         return inside if self.interpreter.writable else outside
 
 

@@ -15,7 +15,8 @@ from envcheck.errors import UserError, reason
 from envcheck.text import printable
 
 CANNOT, CLOSED_PIPE = 2, 141
-DEVICES = ("cpu", "cuda")
+DEVICES = ("cpu", "cuda", "metal", "tpu", "rocm")
+_TIMEOUT_HELP = "the deadline of each probe (default: Python 15, driver 20, TPU 5, --deep 300)"
 
 
 def _seconds(text: str) -> float:
@@ -23,6 +24,34 @@ def _seconds(text: str) -> float:
         if 0 < float(text) <= 86400:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds between 0 and 86400")
+
+
+def _add_subject(parser: argparse.ArgumentParser) -> "argparse._MutuallyExclusiveGroup":
+    """What to look at. Returns the group of alternatives."""
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--python", metavar="PATH", help="an interpreter, an environment's folder or `reticulate` (default: `python`)"
+    )
+    source.add_argument("--path", metavar="DIR", help="a folder of installed packages, perhaps for another platform")
+    parser.add_argument("--python-version", metavar="X.Y", help="with --path (default: from its wheels)")
+    parser.add_argument("--platform", metavar="TAG", help="with --path: a wheel tag, such as macosx_14_0_arm64")
+    parser.add_argument("--tpu", metavar="NAME", help="as the program passes it: a name, grpc://HOST:PORT or local")
+    parser.add_argument("--tpu-zone", metavar="ZONE", default="", help="the zone that the program passes")
+    parser.add_argument("--tpu-project", metavar="PROJECT", default="", help="the project that the program passes")
+    parser.add_argument("--offline", action="store_true", help="open no socket, even if a TPU is configured")
+    parser.add_argument("--timeout", metavar="SECONDS", type=_seconds, help=_TIMEOUT_HELP)
+    return source
+
+
+def _add_delivery(parser: argparse.ArgumentParser) -> None:
+    """What to do with the findings."""
+    script = parser.add_mutually_exclusive_group()
+    script.add_argument("--fix-script", metavar="PATH", help="default: envcheck-fix.sh, or .ps1 for Windows")
+    script.add_argument("--no-fix-script", action="store_true", help="write no script")
+    parser.add_argument("--unsafe-fixes", action="store_true", help="allow linking a library under another's name")
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    parser.add_argument("--ignore", metavar="CODE", action="append", default=[], help="leave out these findings")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -40,36 +69,30 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
         )
 
-    python_help = "the target interpreter or environment folder (default: the `python` on PATH)"
-    timeout_help = "the deadline of each child process (default: 15 for Python, 20 for the driver)"
-
     run = command("run", "diagnose, and write the fix script")
-    source = run.add_mutually_exclusive_group()
-    source.add_argument("--python", metavar="PATH", help=python_help)
-    source.add_argument("--snapshot", metavar="FILE", help="judge saved facts instead of this machine")
+    _add_subject(run).add_argument("--snapshot", metavar="FILE", help="judge saved facts instead of this machine")
     run.add_argument("--require", choices=DEVICES, help="the device that must work (default: what this machine offers)")
-    run.add_argument(
-        "--build", action="store_true", help="this is an image build: leave driver and hardware for run time"
-    )
+    run.add_argument("--build", action="store_true", help="this is an image build: leave the hardware for run time")
     run.add_argument("--profile", metavar="NAME|FILE", help="hold the environment to this profile")
-    script = run.add_mutually_exclusive_group()
-    script.add_argument("--fix-script", metavar="PATH", default="envcheck-fix.sh", help="default: %(default)s")
-    script.add_argument("--no-fix-script", action="store_true", help="write no script")
-    run.add_argument("--apply", action="store_true", help="run the script, then diagnose again")
-    run.add_argument("--unsafe-fixes", action="store_true", help="allow linking a library under another version's name")
-    run.add_argument("--cpu-venv", metavar="DIR", help="fix by creating a CPU-only environment in DIR")
-    run.add_argument("--format", choices=("text", "json"), default="text")
-    run.add_argument("--strict", action="store_true", help="fail on warnings too")
+    run.add_argument("--deep", action="store_true", help="also import the framework, and compute on the device")
     run.add_argument(
-        "--ignore", metavar="CODE", action="append", default=[], help="leave out these findings; may be repeated"
+        "--op", metavar="NAME[:DTYPE]", action="append", default=[], help="say which devices have a kernel for an op"
     )
-    run.add_argument("--timeout", metavar="SECONDS", type=_seconds, help=timeout_help)
+    run.add_argument("--apply", action="store_true", help="run the script, then diagnose again")
+    run.add_argument("--cpu-venv", metavar="DIR", help="fix by creating a CPU-only environment in DIR")
+    _add_delivery(run)
+
+    explain = command("explain", "name the cause of an error log")
+    explain.add_argument("log", metavar="LOG", nargs="?", default="-", help="a file, or - for standard input (default)")
+    explain.add_argument("--tee", action="store_true", help="pass the input through while reading it")
+    explain.add_argument("--python", metavar="PATH", help="join the log with this environment, and write its fix")
+    explain.add_argument("--timeout", metavar="SECONDS", type=_seconds, help=_TIMEOUT_HELP)
+    _add_delivery(explain)
 
     snapshot = command("snapshot", "print the facts as JSON, for a bug report")
-    snapshot.add_argument("--python", metavar="PATH", help=python_help)
+    _add_subject(snapshot)
     snapshot.add_argument("-o", "--output", metavar="FILE", help="save them to FILE")
     snapshot.add_argument("--no-mask", action="store_true", help="keep the home folder, user and host names")
-    snapshot.add_argument("--timeout", metavar="SECONDS", type=_seconds, help=timeout_help)
 
     profiles = command("profiles", "list the profiles, or show one")
     profiles.add_argument("name", metavar="NAME|FILE", nargs="?")

@@ -45,14 +45,9 @@ def diagnose(snapshot: Snapshot, files: Files, options: Options) -> Diagnosis:
     )
     failing = ("error", "warning") if options.strict else ("error",)
     crashes = [crash for verdict in verdicts for crash in verdict.crashes]
-    devices = [] if options.build else [accelerator.describe(snapshot) for accelerator in ACCELERATORS]
     report = Report(
         ok=not crashes and all(finding.severity not in failing for finding in findings),
-        environment=[
-            f"Python {snapshot.interpreter.version}",
-            *filter(None, devices),
-            *["image build"] * options.build,
-        ],
+        environment=_environment(snapshot, options),
         stacks=[verdict.stack() for verdict in verdicts if verdict.case.is_installed],
         findings=findings,
         skipped=[skipped for verdict in verdicts for skipped in verdict.skipped],
@@ -60,19 +55,30 @@ def diagnose(snapshot: Snapshot, files: Files, options: Options) -> Diagnosis:
     return Diagnosis(report, make_plan(verdicts), crashes)
 
 
+def _environment(snapshot: Snapshot, options: Options) -> list[str]:
+    interpreter = snapshot.interpreter
+    words = [f"Python {interpreter.version}"]
+    words += [f"{interpreter.executable}, reticulate's choice by {interpreter.chosen_by}"] * bool(interpreter.chosen_by)
+    if snapshot.host.absent:
+        return [*words, f"a folder for {snapshot.host.name or snapshot.host.system} on {snapshot.host.machine}"]
+    if options.build:
+        return [*words, "image build"]
+    return [*words, *filter(None, (accelerator.describe(snapshot) for accelerator in ACCELERATORS))]
+
+
 def _required(
     snapshot: Snapshot, packages: Packages, options: Options, framework: Framework, installed: Distribution | None
 ) -> Accelerator | None:
     """The accelerator that must work: as asked; in an image, as the packages imply; else as the machine offers."""
-    for accelerator in ACCELERATORS:
-        if options.device:
-            wanted = accelerator.name == options.device
-        elif options.build:
-            named = installed and framework.distributions.get(installed.name) == accelerator.name
-            wanted = bool(named) or accelerator.implied(packages)
-        else:
-            wanted = accelerator.offered(snapshot, packages)
-        if wanted:
+    if options.device:
+        return next((accelerator for accelerator in ACCELERATORS if accelerator.name == options.device), None)
+    named = framework.distributions.get(installed.name) if installed else None
+    # A build for one device prefers it, on a machine that has several.
+    for accelerator in sorted(ACCELERATORS, key=lambda one: one.name not in (named, "tpu")):
+        if options.build or snapshot.host.absent:
+            if accelerator.name == named or accelerator.implied(packages):
+                return accelerator
+        elif accelerator.offered(snapshot, packages):
             return accelerator
     return None
 

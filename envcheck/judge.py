@@ -1,6 +1,7 @@
 """Runs the checks on one case, and predicts from their problems what the framework will do."""
 
 import contextlib
+import json
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -9,7 +10,8 @@ from msgspec.structs import replace
 from envcheck.case import Case
 from envcheck.checks.base import Accelerator, CannotTell, Check, Problem
 from envcheck.checks.installed import not_installed
-from envcheck.fix.actions import Action, Variable
+from envcheck.fix.actions import Action, Install, Variable
+from envcheck.predict import Prediction, describe_stack
 from envcheck.registry import ACCELERATORS, CHECKS
 from envcheck.report.model import SEVERITIES, Finding, Skipped, Stack
 from envcheck.snapshot.files import Unrecorded
@@ -33,19 +35,30 @@ class Verdict:
         self._lost: dict[str, Problem] = {}  # by check: the problem that cost it the import or the device
         self._undecided: set[str] = set()
         self._device: str | None = "cpu"
-        self._problems = self._run(CHECKS) if case.is_installed else [not_installed(case)]
-        for accelerator in ACCELERATORS if case.is_installed else ():
-            self._problems += self._run_device(accelerator)
-        kept = [problem for problem in self._problems if problem.code not in case.options.ignore]
-        self.ignores_device = any(problem.effect == "device" and problem not in kept for problem in self._problems)
+        problems = self._run(CHECKS) if case.is_installed else [not_installed(case)]
+        # The one that is required comes last, so that it is the one predicted where several work.
+        for accelerator in sorted(ACCELERATORS, key=lambda one: one is case.accelerator) if case.is_installed else ():
+            problems += self._run_device(accelerator)
+        lost = any(problem.effect == "import" for problem in problems)
+        imports = False if lost else None if "import" in self._undecided else True
+        self.prediction = Prediction(imports, self._device if imports else None)
+        if trial := case.snapshot.trials.get(case.framework.name):
+            from envcheck.deep.reconcile import reconcile  # it loads the log signatures, which no other run needs
+
+            self.prediction, problems = reconcile(case, trial, self.prediction, problems)
+        kept = [problem for problem in problems if problem.code not in case.options.ignore]
+        self.ignores_device = any(problem.effect == "device" and problem not in kept for problem in problems)
         kept.sort(key=lambda problem: SEVERITIES.index(problem.severity))
         self.judged = [Judged(problem, self._repair(problem)) for problem in kept]
+        if case.interpreter.managed_by_reticulate:
+            self.judged = list(map(_as_py_require, self.judged))
 
     def _run(self, checks: Sequence[Check]) -> list[Problem]:
-        problems = []
-        for check in checks:
-            if check.needs_hardware and self.case.options.build:
-                self._skip(check.name, "left for run time: this is an image build")
+        case, problems = self.case, []
+        for check in (check for check in checks if not check.systems or case.host.system in check.systems):
+            if check.needs_hardware and case.is_offsite:
+                why = "left for run time: this is an image build"
+                self._skip(check.name, "it depends on the absent machine" if case.host.absent else why)
             elif cause := next((self._lost[name] for name in check.after if name in self._lost), None):
                 self._skip(check.name, f"depends on {cause.code}")
             else:
@@ -81,11 +94,13 @@ class Verdict:
     def _run_device(self, accelerator: Accelerator) -> list[Problem]:
         case = self.case
         required = accelerator is case.accelerator
-        if not required and (case.options.build or not accelerator.offered(case.snapshot, case.packages)):
-            return [] if case.options.build else self._run(accelerator.idle_checks)
+        is_seen = not case.is_offsite or (accelerator.is_built_in and case.host.platform == accelerator.platform)
+        if not required and not (is_seen and accelerator.offered(case.snapshot, case.packages)):
+            return self._run(accelerator.idle_checks)
+        self._undecided.discard("device")
         problems = self._run(accelerator.checks)
         if all(problem.effect != "device" for problem in problems):
-            self._device = None if "device" in self._undecided or case.options.build else accelerator.name
+            self._device = accelerator.name if is_seen and "device" not in self._undecided else None
         if required and (case.options.device or not any(problem.deliberate for problem in problems)):
             return problems
         return [_unasked(problem, accelerator, required) for problem in problems]
@@ -102,7 +117,7 @@ class Verdict:
         for problem, actions in ((judged.problem, judged.actions) for judged in self.judged):
             advice = [*(dict.fromkeys(action.reason for action in actions) or problem.otherwise), *problem.advice]
             if not actions and problem.severity == "error" and problem.effect in ("device", "compute"):
-                advice += [_CPU_VENV] * (not self.case.options.cpu_venv and not self.case.options.build)
+                advice += [_CPU_VENV] * (not self.case.options.cpu_venv and not self.case.is_offsite)
             if any(isinstance(action, Variable) for action in actions):
                 advice += self._earlier_fix()
             framework = self.case.framework.name
@@ -120,40 +135,20 @@ class Verdict:
         return []
 
     def stack(self) -> Stack:
-        case, effects = self.case, {problem.effect for problem in self._problems}
-        imports = False if "import" in effects else None if "import" in self._undecided else True
-        device = self._device if imports else None
-        verdict = self._sentence(imports, device, "compute" in effects)
-        errors = [judged.problem for judged in self.judged if judged.problem.severity == "error"]
-        if errors and not any(error.effect for error in errors):
-            verdict += f"; but there {'is an error' if len(errors) == 1 else 'are errors'}"
-        return Stack(
-            framework=case.framework.name,
-            version=case.version or None,
-            imports=imports,
-            device=device,
-            profile=case.profile.name,
-            distribution=case.distribution.name,
-            required=case.accelerator.name if case.accelerator else "cpu",
-            verdict=verdict,
-        )
+        problems = [judged.problem for judged in self.judged]
+        return describe_stack(self.case, self.prediction, problems, device_checked="device" not in self._undecided)
 
-    def _sentence(self, imports: bool | None, device: str | None, fails_on_it: bool) -> str:
-        title, wanted = self.case.framework.title, self.case.accelerator
-        noun = next((f"the {a.noun}" for a in ACCELERATORS if a.name == device or a is wanted), "the CPU")
-        if not imports:
-            return f"{title} will not import" if imports is False else f"Could not tell whether {title} will import"
-        if device == "cpu":
-            return f"{title} will import, but will not see {noun}" if wanted else f"{title} will import and use the CPU"
-        if fails_on_it:
-            return f"{title} will import and see {noun}, but will fail on it"
-        if self.case.options.build and "device" not in self._undecided:
-            return f"{title} will import, and this image has all that it needs for {noun}"
-        return (
-            f"{title} will import and use {noun}"
-            if device
-            else f"{title} will import; could not tell if it will see {noun}"
-        )
+
+def _as_py_require(judged: Judged) -> Judged:
+    """reticulate rebuilds its own environments, so package changes there can only be advice."""
+    wanted = [text for action in judged.actions if isinstance(action, Install) for text in action.requirements]
+    calls = [f"in R, before Python starts: reticulate::py_require(c({', '.join(map(json.dumps, wanted))}))"] * bool(
+        wanted
+    )
+    by_hand = calls or [
+        f"by hand, as reticulate manages this environment: {action.reason}" for action in judged.actions
+    ]
+    return Judged(replace(judged.problem, otherwise=by_hand or judged.problem.otherwise), [])
 
 
 def _unasked(problem: Problem, accelerator: Accelerator, by_default: bool) -> Problem:

@@ -21,9 +21,13 @@ class Started(Struct, frozen=True):
 def start(case: Case, files: Files, variables: Mapping[str, str], entry: str) -> Started:
     """Start the target's interpreter, and load the extension module as the import would."""
     if case.snapshot.loader is None:
-        raise CannotTell("only glibc's loader is modelled")
+        raise CannotTell(no_loader(case))
     process = Process(files, case.snapshot.loader, case.interpreter.executable, variables, case.host.cwd)
     return Started(process, process.dlopen(entry, process.program, symbols=False) if files.is_file(entry) else None)
+
+
+def no_loader(case: Case) -> str:
+    return "it depends on the absent machine" if case.host.absent else "only glibc's loader is modelled"
 
 
 def entry_path(case: Case) -> str:

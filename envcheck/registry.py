@@ -4,21 +4,32 @@ from envcheck.checks.base import Accelerator, Check
 from envcheck.checks.installed import check_release
 from envcheck.checks.integrity import check_files, check_overlaps
 from envcheck.checks.native import check_native
-from envcheck.checks.pins import check_bounds, check_requirements
-from envcheck.checks.platform import check_cpu, check_python
+from envcheck.checks.pins import check_bounds, check_missing, check_requirements
+from envcheck.checks.platform import check_cpu, check_msvc, check_python
 from envcheck.checks.shadowing import check_shadowing
 from envcheck.cuda.accelerator import CUDA
+from envcheck.metal.accelerator import METAL
+from envcheck.metal.mac import check_macos, check_rosetta
+from envcheck.rocm.accelerator import ROCM
+from envcheck.tpu.accelerator import TPU
 
 CHECKS: tuple[Check, ...] = (
     Check("profile", check_release),
-    Check("platform.cpu", check_cpu, needs_hardware=True),
+    Check("platform.cpu", check_cpu, needs_hardware=True, systems=("Linux",)),
+    Check("platform.rosetta", check_rosetta),
+    Check("platform.macos", check_macos, systems=("Darwin",)),
+    Check("platform.msvc", check_msvc, needs_hardware=True, systems=("Windows",)),
     Check("python.shadowing", check_shadowing, decides="import"),
-    Check("python.version", check_python, decides="import"),
+    Check("python.version", check_python, after=("platform.rosetta",), decides="import"),
     Check("pins.overlaps", check_overlaps, after=("python.version",), decides="import"),
     Check("pins.files", check_files, after=("python.version", "pins.overlaps"), decides="import"),
-    Check("platform.libraries", check_native, after=("python.version", "pins.overlaps", "pins.files")),
+    Check(
+        "platform.libraries", check_native, after=("python.version", "pins.overlaps", "pins.files"), systems=("Linux",)
+    ),
     Check("pins.bounds", check_bounds, after=("python.version",), decides="import"),
+    Check("pins.missing", check_missing, after=("python.version",)),
     Check("pins.requirements", check_requirements, after=("python.version",), decides="import"),
 )
 
-ACCELERATORS: tuple[Accelerator, ...] = (CUDA,)
+# Where a machine offers several, the first is the one required. A TPU is offered only if someone went to the trouble.
+ACCELERATORS: tuple[Accelerator, ...] = (TPU, CUDA, METAL, ROCM)

@@ -35,6 +35,14 @@ def env(tmp_path, tools, no_cuda):
 
 
 @pytest.fixture
+def loopback_only():
+    """TPU clients reach for Google's services by default; in here there is nothing to reach but loopback."""
+    needs.namespaces()
+    with isolation.own_network():
+        yield
+
+
+@pytest.fixture
 def gpu_env(env):
     """A healthy GPU machine, with CUDA from wheels."""
     return env.stock().install(*fake.nvidia_wheels().values()).plug_in_gpu()

@@ -71,7 +71,7 @@ def test_nearest():
             "extends: there is no profile named tensorflow-2.199 (did you mean",
         ),
         ('format = 1\nextends = "team.toml"', "extends this file"),
-        (HEAD + 'device = "gpu"', "device: must be cpu or cuda"),
+        (HEAD + 'device = "gpu"', "device: must be cpu, cuda, tpu or metal"),
         (HEAD + '[bounds.numpy]\nalow = "<2"', "bounds.numpy.alow: no such field (did you mean allow?)"),
         (HEAD + '[bounds.numpy]\nallow = "1.26"', 'bounds.numpy.allow: "1.26" is not a version specifier'),
         (HEAD + "[bounds.numpy]\nallow = 2", "bounds.numpy.allow: Expected `str`"),

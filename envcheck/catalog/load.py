@@ -76,7 +76,7 @@ def _locate(name: str, base: str, trail: tuple[str, ...]) -> tuple[str, str]:
     if name in release_names():
         return os.path.join(_folder(), f"{name}.toml"), ""
     release, _, device = name.rpartition("-")
-    if release in release_names() and device in load(release).release.distributions:
+    if release in release_names() and load(release).release.distributions.get(device):
         return os.path.join(_folder(), f"{release}.toml"), device
     path = os.path.join(base, name)
     if name.endswith(".toml") or os.path.exists(path):

@@ -13,17 +13,29 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, renam
     source: str = ""  # how the facts that this file gives in this table are known
 
 
+class Edition(Table, frozen=True):
+    """How a release was published for one platform. What is empty is as for Linux on x86-64."""
+
+    name: str = ""
+    latest: str = ""
+    python: str = ""
+    exists: bool = True
+
+
 class Release(Table, frozen=True):
     framework: str = ""
     versions: str = ""  # the specifier that this profile describes
     latest: str = ""  # the patch to install
     python: str = ""  # the Pythons that it has wheels for
-    distributions: dict[str, str] = {}  # device: the name to install
+    distributions: dict[str, str] = {}  # device: the name to install, or "" if the release cannot use it
+    platforms: dict[str, Edition] = {}  # such as darwin-arm64. One that is not here has no wheels
+    comes_with: list[str] = []  # the distributions that hold its files, where its own wheel is a stub
 
 
 class Platform(Table, frozen=True):
     glibc: str = ""
     cpu_flags: list[str] = []  # on x86-64
+    windows_runtime: list[str] = []  # DLLs of Visual C++
 
 
 class Native(Table, frozen=True):
@@ -86,6 +98,7 @@ class Cuda(Table, frozen=True):
     nvml: Literal["", "library", "working"] = ""  # whether libnvidia-ml must load, or also start
     caller: str = ""  # the object that opens them, in the package's folder
     searches: list[str] = []  # its search path, under site-packages; for a build that is not installed yet
+    on_windows: bool = True  # whether its Windows build has CUDA
     extra: str = ""  # the extra that names NVIDIA's wheels
     broken_extras: list[str] = []  # the starts of names in it that cannot be installed
     machine_code: list[str] = []
@@ -100,6 +113,48 @@ class Cuda(Table, frozen=True):
     architectures: dict[str, Architecture] = {}  # by lowest compute capability
 
 
+class MetalPlugin(Table, frozen=True):
+    python: str = ""
+    macos: str = ""
+
+
+class MetalGap(Table, frozen=True):
+    """Something that goes wrong although the plugin loads."""
+
+    code: str = "metal.unsupported-op"
+    plugins: str = ""
+    releases: str = ""
+    message: str = ""
+    works: str = ""
+    fails: str = ""
+
+
+class Metal(Table, frozen=True):
+    links: str = ""  # the versions of the plugin that load, for when the Mach-O files cannot be read
+    works: str = ""  # those not known to crash later
+    pairs: list[str] = []  # those to install, best first
+    plugins: dict[str, MetalPlugin] = {}
+    gaps: dict[str, MetalGap] = {}
+
+
+class TpuClient(Table, frozen=True):
+    """How one implementation of TPUClusterResolver reads its settings."""
+
+    keeps_empty_name: bool = False  # TensorFlow 1's, which also lets `local` and `localhost:` through as they are
+    reads_config: bool = False
+    default_port: str = ""
+    metadata_variables: list[str] = []
+
+
+class Tpu(Table, frozen=True):
+    client: TpuClient = field(default_factory=TpuClient)
+    other_clients: dict[str, TpuClient] = {}  # distributions that replace it where installed
+    api_packages: list[str] = []  # needed to look up a name
+    nodes_only: bool = False  # it cannot use a TPU VM
+    runtime: str = ""  # the distribution of libtpu
+    ships_runtime: bool = False  # its TPU distribution can be installed from PyPI, with that runtime
+
+
 class Profile(Table, frozen=True):
     format: int = 0
     name: str = ""  # default: the file's
@@ -112,3 +167,5 @@ class Profile(Table, frozen=True):
     imports: Imports = field(default_factory=Imports)
     bounds: dict[str, Bound] = {}
     cuda: Cuda = field(default_factory=Cuda)
+    metal: Metal = field(default_factory=Metal)
+    tpu: Tpu = field(default_factory=Tpu)

@@ -37,8 +37,11 @@ def validate_merged(profile: Profile, path: str) -> None:
         raise UserError(
             f"{path}: release.framework: must be {listing(names, last='or')}; or extend one of our profiles"
         )
-    if profile.device and profile.device not in release.distributions:
-        raise UserError(f"{path}: device: must be {listing(release.distributions, last='or') or 'left out'}")
+    devices = [device for device, name in release.distributions.items() if name]
+    if profile.device and profile.device not in devices:
+        raise UserError(f"{path}: device: must be {listing(devices, 9, 'or') or 'left out'}")
+    for version in set(profile.metal.pairs) - profile.metal.plugins.keys():
+        raise UserError(f"{path}: metal.pairs: {version} has no table under metal.plugins")
     if not satisfies(release.latest, release.versions) and not re.fullmatch(r"==[\d.]+", release.versions):
         raise UserError(f"{path}: release.latest: {release.latest} is outside release.versions; set it as well")
 

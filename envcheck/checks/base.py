@@ -41,7 +41,8 @@ class Check(Struct, frozen=True):
     run: Callable[[Case], Iterable[Problem]]
     after: tuple[str, ...] = ()  # skipped if one of these found that the import or the device is lost
     decides: Literal["", "import", "device"] = ""  # the prediction that is unknown without it
-    needs_hardware: bool = False  # left for run time under --build
+    needs_hardware: bool = False  # skipped under --build and --path
+    systems: tuple[str, ...] = ()  # it concerns only these; empty for all
 
 
 class Target(Struct, frozen=True):
@@ -63,7 +64,10 @@ class Accelerator(Struct, frozen=True):
     implied: Callable[[Packages], bool]  # by the packages alone
     describe: Callable[[Snapshot], str]
     checks: Sequence[Check]  # when it is offered or required
-    idle_checks: Sequence[Check]  # when it is neither
     suits: Callable[[Case, Profile], bool]  # whether a release could use this machine's device
     equip: Callable[[Case, Target], Sequence[Action] | None]  # what a release needs beside itself; None: no way
-    nodes: Sequence[str]  # one of these files exists where the device is present
+    idle_checks: Sequence[Check] = ()  # when it is neither offered nor required
+    nodes: Sequence[str] = ()  # one of these files exists where the device is present
+    links: Callable[[str], bool] = lambda soname: False  # the libraries whose faults are for its checks to report
+    platform: str = "linux-x86_64"  # where it is usually found
+    is_built_in: bool = False  # every machine of that platform has it

@@ -23,6 +23,11 @@ def reinstall(distribution: Distribution) -> list[Action]:
     return [Reinstall(f"reinstall {distribution.label}", (pin(distribution),))]
 
 
+def is_stub(case: Case) -> bool:
+    requires_another = any(n.name in case.framework.distributions for n in case.packages.needs(case.distribution))
+    return requires_another and not case.files.contents(case.distribution).modules
+
+
 def check_files(case: Case) -> Iterator[Problem]:
     for member in case.tree:
         contents, essential = case.files.contents(member), member.name in case.essential
@@ -48,7 +53,9 @@ def check_files(case: Case) -> Iterator[Problem]:
                 advice=[f"delete {member.metadata or 'the package'} from there, then install {member.name} again"],
             )
     importable = any(module_in(case, entry.folder, case.framework.name) for entry in case.interpreter.path)
-    if not importable and not case.files.contents(case.distribution).lost:  # an editable install looks like this too
+    if not (
+        importable or is_stub(case) or case.files.contents(case.distribution).lost
+    ):  # an editable install looks like this too
         message = f"{case.distribution.label} is listed as installed, but no folder on sys.path holds its files"
         yield Problem("pins.damaged-package", "warning", message, effect="unknown")
 

@@ -10,21 +10,19 @@ from envcheck.cuda.names import is_nvidia_library
 from envcheck.fix.actions import Action, changed_variables
 from envcheck.fix.release import install_release, installable
 from envcheck.loader.process import Failure
-from envcheck.native import describe, entry_path, off_library_path, start, trace
+from envcheck.native import describe, entry_path, no_loader, off_library_path, start, trace
 from envcheck.versions import numbers
 
 _NEWER_SYSTEM = "use a newer operating system or base image"
 
 
 def check_native(case: Case) -> Iterator[Problem]:
-    if case.host.system != "Linux":
-        return
     if case.snapshot.loader is None or not case.files.is_file(entry_path(case)):
         yield from _by_wheel_tag(case)
         return
     started = start(case, case.files, case.variables, entry_path(case))
     failure = started.entry.failure if started.entry else None
-    if failure is None or (is_nvidia_library(failure.name) and case.accelerator):  # the device's checks take those
+    if failure is None or (case.accelerator and case.accelerator.links(failure.name)):
         return
     evidence = trace(started.process, failure.lookup)
     message = f"{case.label} cannot be loaded: {describe(failure)}"
@@ -75,5 +73,5 @@ def _by_wheel_tag(case: Case) -> Iterator[Problem]:
         needed = "glibc {}.{}".format(*min(floors)) if floors else "glibc"
         yield _too_old(case, f"{case.label} was built for {needed}, but this system has {libc}", [])
     else:
-        why = f"{entry_path(case)} is not there" if case.snapshot.loader else "only glibc's loader is modelled"
+        why = f"{entry_path(case)} is not there" if case.snapshot.loader else no_loader(case)
         raise CannotTell(why)

@@ -6,7 +6,8 @@ from functools import partial
 from envcheck.bounds import allowed_versions, broken, installed_bounds
 from envcheck.case import Case
 from envcheck.catalog.schema import Bound
-from envcheck.checks.base import Problem
+from envcheck.checks.base import CannotTell, Problem
+from envcheck.checks.integrity import is_stub
 from envcheck.checks.shadowing import module_in
 from envcheck.fix.actions import Action, Install
 from envcheck.fix.provenance import where_from, without_its_folder
@@ -61,23 +62,46 @@ def _move(case: Case, name: str, specifier: str, is_companion: bool = False) -> 
     return [*actions, Install(f"install {name}{specifier}", (name + specifier,), with_dependencies=not alone)]
 
 
-def check_requirements(case: Case) -> Iterator[Problem]:
+def _faults(case: Case) -> tuple[dict[str, Need], dict[str, list[Need]]]:
+    """The declared needs that are absent, and those at a wrong version; less what another finding covers."""
     settled = case.once(_broken_bounds)
     replaced = {name for name, bounds in settled.items() if bounds[0].breaks != "some"}
-    unmet: dict[str, list[Need]] = {}
     absent: dict[str, Need] = {}
+    unmet: dict[str, list[Need]] = {}
     for need in case.needs:
-        if need.name in settled or need.by.name in replaced:
+        if need.name in settled or need.by.name in replaced or need.name == case.profile.tpu.runtime:
             continue
         if installed := case.packages.get(need.name):
             if not satisfies(installed.version, need.specifier):
                 unmet.setdefault(need.name, []).append(need)
-        elif not _present_without_metadata(case, need):
+        elif not case.is_partial and not _present_without_metadata(case, need):
             absent.setdefault(need.name, need)
+    return absent, unmet
+
+
+def check_missing(case: Case) -> Iterator[Problem]:
+    # On macOS and Windows some releases are a stub, which requires the distribution that has the files.
+    for need in case.packages.needs(case.distribution):
+        if need.name in case.framework.distributions and not case.packages.get(need.name) and is_stub(case):
+            message = f"{case.distribution.label} is only a stub for {need}, which is not installed"
+            yield Problem(
+                "pins.missing-package",
+                "error",
+                message,
+                effect="import",
+                repair=partial(_move, case, need.name, need.specifier),
+            )
+    if case.is_partial and not is_stub(case):
+        raise CannotTell("the folder holds few of the dependencies, so the rest are taken to be elsewhere")
+    absent, unmet = case.once(_faults)
     for by in dict.fromkeys(need.by.name for need in absent.values()):
-        yield _missing(case, [need for need in absent.values() if need.by.name == by], unmet.pop(by, []))
-    for name, needs in unmet.items():
-        yield _declared(case, name, needs)
+        yield _missing(case, [need for need in absent.values() if need.by.name == by], unmet.get(by, []))
+
+
+def check_requirements(case: Case) -> Iterator[Problem]:
+    absent, unmet = case.once(_faults)
+    lacking = {need.by.name for need in absent.values()}
+    yield from (_declared(case, name, needs) for name, needs in unmet.items() if name not in lacking)
 
 
 def _present_without_metadata(case: Case, need: Need) -> bool:

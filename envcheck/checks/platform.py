@@ -8,7 +8,7 @@ from envcheck.case import Case
 from envcheck.checks.base import CannotTell, Problem
 from envcheck.fix.actions import Action, Reinstall
 from envcheck.fix.provenance import where_from, without_its_folder
-from envcheck.fix.release import install_release, installable
+from envcheck.fix.release import install_release, installable, published
 from envcheck.packages import satisfies
 from envcheck.snapshot.facts import Distribution
 from envcheck.text import listing
@@ -16,7 +16,7 @@ from envcheck.text import listing
 
 def check_cpu(case: Case) -> Iterator[Problem]:
     host, wanted = case.host, case.profile.platform.cpu_flags
-    if host.machine != "x86_64" or host.system != "Linux" or not wanted:
+    if host.machine != "x86_64" or not wanted:
         return
     if host.cpu_flags is None:
         raise CannotTell("the CPU's flags could not be read")
@@ -35,6 +35,14 @@ def check_cpu(case: Case) -> Iterator[Problem]:
         )
 
 
+def check_msvc(case: Case) -> Iterator[Problem]:
+    present = {name for folder in case.snapshot.dll_folders if folder.searched for name in folder.libraries}
+    if lacking := [name for name in case.profile.platform.windows_runtime if name not in present]:
+        message = f"{case.label} needs {listing(lacking)}, of the Visual C++ runtime"
+        advice = ["install Microsoft's current Visual C++ Redistributable for x64"]
+        yield Problem("platform.msvc-runtime", "error", message, effect="import", advice=advice)
+
+
 def check_python(case: Case) -> Iterator[Problem]:
     """Compiled packages that were made for another Python or architecture."""
     foreign = [member for member in case.tree if _built_for_another(case, member)]
@@ -44,7 +52,7 @@ def check_python(case: Case) -> Iterator[Problem]:
             "python.no-wheel",
             "error",
             f"{case.label} has no build for {python}",
-            [*_evidence(case, case.distribution), f"its wheels are for Python {case.profile.release.python}"],
+            [*_evidence(case, case.distribution), f"its wheels are for Python {published(case, case.profile).python}"],
             effect="import",
             repair=lambda: (
                 [*without_its_folder(case, case.distribution), *actions]
@@ -52,7 +60,7 @@ def check_python(case: Case) -> Iterator[Problem]:
                 else []
             ),
             replaces=True,
-            advice=[f"to keep {case.label}, make an environment with Python {case.profile.release.python}"],
+            advice=[f"to keep {case.label}, make an environment with Python {published(case, case.profile).python}"],
         )
     elif foreign:
         vital = any(member.name in case.essential for member in foreign)
@@ -75,14 +83,20 @@ def _built_for_another(case: Case, member: Distribution) -> bool:
     tags = [tag.split("-") for tag in contents.tags if tag.count("-") == 2]
     if not tags:  # nothing shows that it was built for this Python, so go by the wheels that exist
         described = member is case.distribution and satisfies(case.version, case.profile.release.versions)
-        return described and not member.fault and not satisfies(case.interpreter.version, case.profile.release.python)
+        return (
+            described
+            and not member.fault
+            and not satisfies(case.interpreter.version, published(case, case.profile).python)
+        )
     return not any(_fits(case, abi, platform) for _, abi, platform in tags)
 
 
 def _fits(case: Case, abi: str, platform: str) -> bool:
-    machine = case.host.machine if case.interpreter.bits == 64 else ""
-    elsewhere = case.host.system == "Linux" and platform != "any" and not ("linux" in platform and machine in platform)
-    return not elsewhere and (not re.match(r"cp\d", abi) or abi.rstrip("dmu") == case.interpreter.tag)
+    host = case.host
+    system = {"Linux": "linux", "Darwin": "macosx", "Windows": "win"}.get(host.system, "")
+    machine = host.machine.lower() if case.interpreter.bits == 64 else ""
+    is_ours = system in platform and (machine in platform or "universal" in platform or "intel" in platform)
+    return (platform == "any" or is_ours) and (not re.match(r"cp\d", abi) or abi.rstrip("dmu") == case.interpreter.tag)
 
 
 def _evidence(case: Case, member: Distribution) -> list[str]:

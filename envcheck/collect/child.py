@@ -14,6 +14,7 @@ from envcheck.errors import reason
 from envcheck.text import without_credentials
 
 _MOST_OUTPUT = 4 << 20
+_GLANCE = 0.2
 _GRACE = 0.5  # for pipes to drain, and for a killed process to go
 
 
@@ -51,8 +52,8 @@ class Child:
         except OSError as error:
             self._failure = f"cannot be started: {reason(error)}"
             return
-        self._readers = [_start(_drain, self._process.stdout, self._output)]
-        self._readers.append(_start(_drain, self._process.stderr, self._errors))
+        self._readers = [_start(_drain, self._process.stdout, self._output, False)]
+        self._readers.append(_start(_drain, self._process.stderr, self._errors, True))
         self._waiter = _start(self._process.wait)  # Popen.wait polls when it is given a timeout
 
     def __enter__(self) -> "Child":
@@ -63,9 +64,13 @@ class Child:
             _kill_tree(self._process.pid)
             self._waiter.join(_GRACE)  # one that is stuck in a driver cannot be killed, and is left behind
 
-    def outcome(self) -> Outcome:
+    def outcome(self, watch: Callable[[str], None] | None = None) -> Outcome:
+        """Wait for the end or the deadline. `watch` is shown the output so far, a few times a second."""
         if self._process is None:
             return Outcome("", "", self._failure)
+        while watch and self._waiter.is_alive() and time.monotonic() + _GLANCE < self._deadline:
+            watch(os.fsdecode(bytes(self._output)))
+            self._waiter.join(_GLANCE)
         self._waiter.join(max(0.0, self._deadline - time.monotonic()))
         status = self._process.returncode
         self.__exit__()
@@ -101,10 +106,13 @@ def _start(work: Callable[..., object], *arguments: object) -> threading.Thread:
     return thread
 
 
-def _drain(pipe: IO[bytes], into: bytearray) -> None:
+def _drain(pipe: IO[bytes], into: bytearray, keep_the_end: bool) -> None:
+    """Errors come last, so a long log loses its start. An answer that goes on and on is cut off instead."""
     with pipe:
-        while len(into) < _MOST_OUTPUT and (chunk := pipe.read(1 << 16)):
+        while len(into) <= _MOST_OUTPUT and (chunk := pipe.read(1 << 16)):
             into += chunk
+            if keep_the_end:
+                del into[:-_MOST_OUTPUT]
 
 
 def _kill_tree(pid: int) -> None:

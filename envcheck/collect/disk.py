@@ -43,3 +43,14 @@ def programs(name: str, search_path: str) -> list[str]:
     suffix = ".exe" if os.name == "nt" else ""
     paths = (os.path.join(folder or ".", name + suffix) for folder in search_path.split(os.pathsep))
     return [os.path.abspath(path) for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)]
+
+
+def python_in(prefix: str) -> str | None:
+    """An environment's interpreter, even if it is a link to nothing."""
+    paths = (os.path.join(prefix, name) for name in ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe"))
+    return next(filter(os.path.lexists, paths), None)
+
+
+def portable(path: str) -> str:
+    """Snapshots spell every path with forward slashes, which Windows accepts too."""
+    return path.replace(os.sep, "/")

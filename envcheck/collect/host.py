@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from envcheck.collect.disk import paths_in, programs, read_text
+from envcheck.collect.disk import paths_in, portable, programs, read_text
 from envcheck.collect.elf import read_elf
 from envcheck.snapshot.facts import Host, Interpreter, Loader
 from envcheck.versions import numbers
@@ -35,7 +35,8 @@ def read_host(
         container=_container(variables),
         wsl="microsoft" in answer["release"].lower() or os.path.exists("/dev/dxg"),
         root=hasattr(os, "geteuid") and os.geteuid() == 0,
-        conda=_conda_client(variables),
+        conda=portable(_conda_client(variables)),
+        os_version_seen=answer["macos"],
         lock_files=[
             p for folder in projects for name in _LOCK_FILES if os.path.isfile(p := os.path.join(folder, name))
         ],

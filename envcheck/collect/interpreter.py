@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from envcheck.collect.child import Child, Outcome
-from envcheck.collect.disk import paths_in, programs, read_text
+from envcheck.collect.disk import paths_in, portable, programs, python_in, read_text
+from envcheck.collect.reticulate import is_managed
 from envcheck.errors import UserError
 from envcheck.snapshot.facts import Interpreter, PathEntry
 
 TIMEOUT = 15.0
-_INSIDE_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 # These would make the probe run the user's code, wait for input or print more than its answer.
 _WITHHELD = ("PYTHONPATH", "PYTHONSTARTUP", "PYTHONINSPECT", "PYTHONVERBOSE", "PYTHONWARNINGS", "PYTHONIOENCODING")
 
@@ -28,8 +28,7 @@ def find_python(given: str | None, variables: Mapping[str, str]) -> str:
         raise UserError("there is no python or python3 on PATH; name the interpreter with --python")
     path = os.path.abspath(os.path.expanduser(given))
     if os.path.isdir(path) and given:
-        inside = (os.path.join(path, name) for name in _INSIDE_ENVIRONMENT)
-        path = next(filter(os.path.lexists, inside), "")
+        path = python_in(path) or ""
         if not path:
             raise UserError(f"{given} is not a Python environment: it has no bin/python")
     elif os.sep not in given and (found := programs(given, search_path)):
@@ -55,10 +54,10 @@ def probe_source(name: str) -> str:
     return read_text(os.path.join(os.path.dirname(__file__), "probes", name))
 
 
-def probe_answers(outcome: Outcome) -> dict[str, Any]:
+def probe_answers(output: str) -> dict[str, Any]:
     """What a probe printed, whatever a wrapper or a library printed around it."""
     answers: dict[str, Any] = {}
-    for line in re.findall(r"^envcheck-probe (\{.*\})\r?$", outcome.output, re.M):
+    for line in re.findall(r"^envcheck-probe (\{.*\})\r?$", output, re.M):
         answers |= json.loads(line)
     return answers
 
@@ -72,7 +71,7 @@ def read_answer(python: str, outcome: Outcome) -> dict[str, Any]:
     if outcome.failure:
         hint = "raise --timeout if it is only slow" if outcome.hung else outcome.last_words
         raise UserError(f"the interpreter {python} {outcome.failure}" + (f": {hint}" if hint else ""))
-    if not (answer := probe_answers(outcome)):
+    if not (answer := probe_answers(outcome.output)):
         raise UserError(f"{python} does not answer like a Python interpreter")
     return answer
 
@@ -92,7 +91,7 @@ def describe(answer: Mapping[str, Any], variables: Mapping[str, str], cwd: str) 
         kind="venv" if is_venv else "conda" if is_conda else "system",
         site_packages=site_packages,
         path=_search_path(answer, variables, cwd),
-        markers=_markers(answer),
+        markers=markers(answer),
         tag=family + "".join(release) + ("t" if answer["free_threaded"] else ""),
         bits=answer["bits"],
         preloaded=answer["preloaded"],
@@ -101,11 +100,12 @@ def describe(answer: Mapping[str, Any], variables: Mapping[str, str], cwd: str) 
         made_by_uv=bool(re.search(r"^uv *=", read_text(os.path.join(prefix, "pyvenv.cfg")), re.M)),
         conda_forge="conda-forge" in read_text(conda_packages.get("python", "")),
         conda_packages=list(conda_packages),
+        managed_by_reticulate=is_managed(prefix, variables),
     )
 
 
 def _path(text: str) -> str:
-    return os.fsdecode(text.encode("latin-1"))
+    return portable(os.fsdecode(text.encode("latin-1")))
 
 
 def _can_write(folder: str) -> bool:
@@ -118,7 +118,9 @@ def _search_path(answer: Mapping[str, Any], variables: Mapping[str, str], cwd: s
     """`sys.path` for a program in the current folder."""
     entries = [] if answer["safe_path"] else [PathEntry(cwd, "cwd")]
     if value := variables.get("PYTHONPATH"):
-        entries += [PathEntry(os.path.normpath(os.path.join(cwd, p)), "PYTHONPATH") for p in value.split(os.pathsep)]
+        entries += [
+            PathEntry(portable(os.path.normpath(os.path.join(cwd, p))), "PYTHONPATH") for p in value.split(os.pathsep)
+        ]
     own = [PathEntry(_path(folder), origin) for folder, origin in answer["path"]]
     by_folder: dict[str, PathEntry] = {}
     for entry in [*entries, *own]:
@@ -128,7 +130,7 @@ def _search_path(answer: Mapping[str, Any], variables: Mapping[str, str], cwd: s
     return list(by_folder.values())
 
 
-def _markers(answer: Mapping[str, Any]) -> dict[str, str]:
+def markers(answer: Mapping[str, Any]) -> dict[str, str]:
     implementation = answer["implementation"]
     return {
         "implementation_name": implementation,

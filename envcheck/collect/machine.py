@@ -12,7 +12,8 @@ from envcheck.collect.contents import read_contents, read_record
 from envcheck.collect.disk import open_regular
 from envcheck.collect.elf import ElfFile, Malformed, read_elf
 from envcheck.collect.ldso import Cache
-from envcheck.snapshot.facts import Contents, Distribution, Elf, Loader
+from envcheck.collect.macho import read_macho, unbound_symbols
+from envcheck.snapshot.facts import Contents, Distribution, Elf, Loader, MachO
 from envcheck.snapshot.files import LINK
 
 _TOOL_TIMEOUT = 5.0
@@ -28,10 +29,12 @@ class Machine:
         *,
         search_path: Sequence[str] = (),
         importers: Sequence[str] = (),
+        architecture: str = "",
         timeout: float | None = None,
     ) -> None:
         self._program, self._loader, self._variables = program, loader, variables
         self._search_path, self._importers, self._timeout = list(search_path), list(importers), timeout
+        self._architecture = architecture
 
     def entry(self, path: str) -> str:
         try:
@@ -65,6 +68,12 @@ class Machine:
             except (Malformed, OSError):  # tables that we cannot read prove nothing
                 return []
         return [os.fsdecode(name) for name, _ in wanted[:_MOST_SYMBOLS]]
+
+    def macho(self, path: str) -> MachO:
+        return read_macho(path, self._architecture)
+
+    def unbound(self, path: str, providers: Mapping[str, Sequence[str]]) -> list[str]:
+        return unbound_symbols(path, providers, self._architecture)
 
     def contents(self, distribution: Distribution) -> Contents:
         return read_contents(distribution, self._importers, self._search_path)

@@ -10,10 +10,10 @@ import msgspec
 from envcheck.collect.child import Child, Outcome, run_child
 from envcheck.collect.disk import paths_in, programs, read_text
 from envcheck.collect.interpreter import probe_answers, probe_source
-from envcheck.snapshot.facts import DriverAnswer, Gpu, Nvidia, PciCard
+from envcheck.collect.pci import display_cards, node_access
+from envcheck.snapshot.facts import DriverAnswer, Gpu, Nvidia
 
 TIMEOUT = 20.0  # without persistence mode, starting the driver takes a second or two for each GPU
-_VENDOR, _DISPLAY_CLASSES = "0x10de", ("0x0300", "0x0302")
 
 
 def start_probe(variables: Mapping[str, str], timeout: float | None) -> Child:
@@ -23,20 +23,19 @@ def start_probe(variables: Mapping[str, str], timeout: float | None) -> Child:
 
 def read_nvidia(outcome: Outcome | None, variables: Mapping[str, str], timeout: float | None) -> Nvidia:
     """Without an outcome the driver was not to be asked, and only the kernel's files are read."""
-    told = probe_answers(outcome) if outcome else {}
+    told = probe_answers(outcome.output) if outcome else {}
     gpus, version = msgspec.convert(told.pop("all_gpus", []), list[Gpu]), told.pop("driver_version", "")
     if outcome and not outcome.hung and not gpus:
         gpus, version = _ask_nvidia_smi(variables, timeout or TIMEOUT) or (gpus, version)
-    if outcome and outcome.failure and told:  # a probe that never reached the driver says nothing about it
+    # A probe that never reached the driver says nothing about it; but merely loading the library can hang.
+    if outcome and outcome.failure and (told or outcome.hung):
         told["failure"] = "hung" if outcome.hung else "crashed"
-    elif outcome and outcome.hung:  # unless it hung, which loading the library can do
-        told["failure"] = "hung"
     nodes = [*paths_in("/dev", "nvidia"), *paths_in("/dev", "dxg")]
     return Nvidia(
         module_version=_module_version(),
         driver_version=version,
-        nodes={node: os.access(node, os.R_OK | os.W_OK) for node in nodes if not os.path.isdir(node)},
-        cards=_cards(),
+        nodes=node_access(nodes),
+        cards=display_cards("0x10de"),
         gpus=gpus or _kernel_gpus(),
         answer=msgspec.convert({**told, "detail": outcome.failure}, DriverAnswer) if outcome else None,
     )
@@ -46,17 +45,6 @@ def _module_version() -> str:
     text = read_text("/proc/driver/nvidia/version").partition("\n")[0] or read_text("/sys/module/nvidia/version")
     found = re.search(r"(?<![\w.])\d+\.\d+(\.\d+)?(?![\w.])", text)
     return found[0] if found else ""
-
-
-def _cards() -> list[PciCard]:
-    cards = []
-    for folder in paths_in("/sys/bus/pci/devices"):
-        if read_text(f"{folder}/vendor").strip() == _VENDOR and read_text(f"{folder}/class").startswith(
-            _DISPLAY_CLASSES
-        ):
-            driver = os.path.basename(os.readlink(f"{folder}/driver")) if os.path.islink(f"{folder}/driver") else ""
-            cards.append(PciCard(os.path.basename(folder), read_text(f"{folder}/device").strip(), driver))
-    return cards
 
 
 def _kernel_gpus() -> list[Gpu]:

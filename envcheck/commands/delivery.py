@@ -7,7 +7,7 @@ from argparse import Namespace
 from envcheck.codes import require_code
 from envcheck.errors import reason
 from envcheck.fix.plan import Plan
-from envcheck.fix.script import is_unedited, render
+from envcheck.fix.script import is_powershell, is_unedited, render
 from envcheck.fix.summary import summarize
 from envcheck.report.model import Fix, Report
 from envcheck.report.output import complain, to_json, write_lines
@@ -23,7 +23,8 @@ def offer_fix(arguments: Namespace, plan: Plan) -> Fix:
     """Write the script. One that cannot be written goes to standard error instead."""
     if arguments.no_fix_script:
         return summarize(plan, None)
-    path, script = os.path.abspath(arguments.fix_script), render(plan)
+    default = "envcheck-fix.ps1" if is_powershell(plan) else "envcheck-fix.sh"
+    path, script = os.path.abspath(arguments.fix_script or default), render(plan)
     try:
         write_ours(path, script, is_unedited)
     except OSError as error:

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from envcheck.bounds import as_requirements, release_bounds
+from envcheck.catalog.editions import edition
 from envcheck.catalog.load import layers, load, release_names
-from envcheck.catalog.schema import Bound, Profile
+from envcheck.catalog.schema import Bound, Edition, Profile
 from envcheck.errors import UserError
-from envcheck.fix.plan import merge_requirements
-from envcheck.fix.release import version_to_install
+from envcheck.fix.installs import merge_requirements
+from envcheck.metal.plugin import APPLE
 from envcheck.packages import satisfies
+from envcheck.registry import ACCELERATORS
 from envcheck.report.output import write_lines
 from envcheck.report.text import Line
 
@@ -28,28 +30,29 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
+def _edition(profile: Profile, device: str) -> Edition:
+    return edition(profile, next((one.platform for one in ACCELERATORS if one.name == device), "linux-x86_64"), device)
+
+
 def _listing() -> Iterator[Line]:
-    yield Line(f"{'name':22}{'install':25}{'Python':15}CUDA, cuDNN", "bold")
+    yield Line(f"{'name':23}{'install':26}{'Python':14}with", "bold")
     for profile in map(load, release_names()):
-        for device, distribution in profile.release.distributions.items():
-            cuda = f"{profile.cuda.version}, {profile.cuda.cudnn}" if device == "cuda" else ""
-            name, pin = f"{profile.name}-{device}", f"{distribution}=={profile.release.latest}"
-            row = f"{name:22}{pin:25}{profile.release.python:15}{cuda}"
-            yield Line(text=row.rstrip(), hang=None)
+        beside = {"cuda": f"CUDA {profile.cuda.version}", "metal": f"Metal {''.join(profile.metal.pairs[:1])}"}
+        for device in (device for device, name in profile.release.distributions.items() if name):
+            wheels = _edition(profile, device)
+            name, pin = f"{profile.name}-{device}", f"{wheels.name}=={wheels.latest}"
+            yield Line(text=f"{name:23}{pin:26}{wheels.python:14}{beside.get(device, '')}".rstrip(), hang=None)
     yield Line(text="Without its device, a name holds the environment to the release alone.")
 
 
 def _constraints(profile: Profile) -> Iterator[Line]:
-    version, published = version_to_install(profile), profile.release.distributions
-    names = [published[profile.device]] if profile.device else dict.fromkeys(published.values())
-    bounds = [
-        bound
-        for bound in release_bounds(profile, version, "", {})
-        if bound.allow and not bound.when and not bound.python
-    ]
-    yield Line(text=f"# {profile.name}, for Python {profile.release.python}", hang=None)
-    for requirement in merge_requirements([*(f"{name}=={version}" for name in names), *as_requirements(bounds)]):
-        yield Line(text=requirement, hang=None)
+    editions = [_edition(profile, device) for device in ([profile.device] if profile.device else ["cpu", "cuda"])]
+    pins = [f"{wheels.name}=={wheels.latest}" for wheels in editions]
+    pins += [f"{APPLE}{profile.metal.works}"] * (profile.device == "metal")
+    bounds = release_bounds(profile, editions[0].latest, "", {})
+    pins += as_requirements(bound for bound in bounds if bound.allow and not bound.when and not bound.python)
+    yield Line(text=f"# {profile.name}, for Python {editions[0].python}", hang=None)
+    yield from (Line(text=requirement, hang=None) for requirement in merge_requirements(pins))
 
 
 def _fields(name: str) -> Iterator[Line]:
@@ -63,9 +66,10 @@ def _fields(name: str) -> Iterator[Line]:
     if profile.device:
         yield Line(text=f"device = {profile.device}")
     bounds = profile.bounds.items()
+    other_devices = [one.name for one in ACCELERATORS if profile.device not in ("", one.name)]
     idle = {f"bounds.{key}" for key, bound in bounds if not _is_in_force(profile, bound)}
     for table, fields in facts.items():
-        if table and table not in idle and not (profile.device == "cpu" and table.startswith("cuda")):
+        if table and table not in idle and table.partition(".")[0] not in other_devices:
             yield Line()
             yield Line(f"[{table}]", "bold")
             for source in dict.fromkeys(source for _, source in fields.values()):
@@ -79,7 +83,7 @@ def _fields(name: str) -> Iterator[Line]:
 
 def _is_in_force(profile: Profile, bound: Bound) -> bool:
     return bool(bound.allow or bound.required or bound.impossible) and satisfies(
-        version_to_install(profile), bound.releases
+        _edition(profile, "cpu").latest, bound.releases
     )
 
 

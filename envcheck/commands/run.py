@@ -11,25 +11,27 @@ from msgspec.structs import replace
 from envcheck.case import Options
 from envcheck.catalog.load import load
 from envcheck.collect.child import describe_status
-from envcheck.collect.survey import survey
+from envcheck.collect.survey import variables_for
 from envcheck.commands.delivery import ignored_codes, offer_fix, show_report
+from envcheck.commands.subject import look
 from envcheck.diagnose import Diagnosis, diagnose
 from envcheck.errors import UserError
 from envcheck.fix.actions import changed_variables
 from envcheck.fix.helpers import VENV_MARK
 from envcheck.fix.plan import Plan
-from envcheck.fix.script import render
+from envcheck.fix.script import is_powershell, is_unedited, render
 from envcheck.fix.summary import summarize
 from envcheck.report.model import Finding, Fix
 from envcheck.report.output import complain, write_lines
 from envcheck.report.text import Line, verbatim
 from envcheck.snapshot.files import Files
 from envcheck.snapshot.store import load_snapshot
+from envcheck.userfiles import write_ours
 
 
 def main(arguments: Namespace) -> int:
     options = _options(arguments)
-    diagnosis = _diagnose(arguments, options, arguments.python, os.environ)
+    diagnosis = _diagnose(arguments, options, arguments.python, variables_for(arguments.python))
     if options.cpu_venv and diagnosis.plan is None:
         raise UserError("cannot make a CPU environment: no release has a wheel for this Python and machine")
     fix = offer_fix(arguments, diagnosis.plan) if diagnosis.plan else None
@@ -47,8 +49,11 @@ def main(arguments: Namespace) -> int:
 
 
 def _options(arguments: Namespace) -> Options:
-    if arguments.apply and arguments.snapshot is not None:
-        raise UserError("--apply cannot be used with --snapshot: the snapshot may be of another machine")
+    needs_machine = [flag for flag in ("apply", "deep", "op") if getattr(arguments, flag)]
+    if needs_machine and (arguments.snapshot is not None or arguments.path is not None):
+        raise UserError(f"--{needs_machine[0]} cannot be used with --snapshot or --path: it needs the machine itself")
+    if arguments.snapshot is not None and (arguments.tpu is not None or arguments.tpu_zone or arguments.tpu_project):
+        raise UserError("a snapshot holds the TPU settings that it was made with; give them to `envcheck snapshot`")
     profile = None if arguments.profile is None else load(arguments.profile)
     return Options(
         require=arguments.require,
@@ -75,16 +80,23 @@ def _diagnose(arguments: Namespace, options: Options, python: str | None, variab
     if arguments.snapshot is not None:
         snapshot = load_snapshot(arguments.snapshot)
         return diagnose(snapshot, Files(snapshot.lookups), options)
-    return diagnose(*survey(python, variables, arguments.timeout, ask_driver=not options.build), options)
+    snapshot, files = look(arguments, python, variables, build=options.build)
+    diagnosis = diagnose(snapshot, files, options)
+    if not (arguments.deep or arguments.op):
+        return diagnosis
+    from envcheck.commands.deep import run_trials
+
+    return diagnose(
+        replace(snapshot, trials=run_trials(arguments, snapshot, diagnosis.report, variables)), files, options
+    )
 
 
 def _apply(arguments: Namespace, options: Options, plan: Plan, applied: Fix) -> Diagnosis:
     """Run the script, with its output on standard error, and diagnose what it leaves."""
-    sys.stderr.flush()
-    command: list[str | bytes] = ["/bin/sh", "-c", render(plan), "envcheck-fix.sh"]
-    status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode
-    # A later CMD sources nothing, so an image is judged without the env file.
-    variables = os.environ if options.build or status else changed_variables(os.environ, plan.actions)
+    status = _execute(plan)
+    variables = variables_for(arguments.python)
+    if not (options.build or status):  # a later CMD sources nothing, so an image is judged without the env file
+        variables = changed_variables(variables, plan.actions)
     python = plan.snapshot.interpreter.executable if status else plan.python
     if options.cpu_venv and not status:
         options = replace(options, cpu_venv=None, require="cpu")
@@ -95,6 +107,20 @@ def _apply(arguments: Namespace, options: Options, plan: Plan, applied: Fix) -> 
         failure = Finding("fix.failed", "error", None, f"The fix script {describe_status(status)}", advice=advice)
         report = replace(report, ok=False, findings=[failure, *report.findings])
     return replace(after, report=report)
+
+
+def _execute(plan: Plan) -> int:
+    def run(*command: str | bytes) -> int:
+        sys.stderr.flush()
+        return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode
+
+    if not is_powershell(plan):
+        return run("/bin/sh", "-c", render(plan), "envcheck-fix.sh")
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        write_ours(path := os.path.join(folder, "envcheck-fix.ps1"), render(plan), is_unedited)
+        return run("powershell", "-NoProfile", "-ExecutionPolicy", "Bypass", "-File", path)
 
 
 def _show_script(arguments: Namespace, plan: Plan) -> None:

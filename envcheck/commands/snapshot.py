@@ -2,13 +2,13 @@
 
 import contextlib
 import getpass
-import os
 import platform
 import sys
 from argparse import Namespace
 
 from envcheck.case import Options
-from envcheck.collect.survey import survey
+from envcheck.collect.survey import variables_for
+from envcheck.commands.subject import look
 from envcheck.diagnose import diagnose, rehearse
 from envcheck.errors import UserError, reason
 from envcheck.report.output import to_json
@@ -20,9 +20,7 @@ from envcheck.userfiles import write_ours
 
 
 def main(arguments: Namespace) -> int:
-    # Without HOME the user's site folder is still found, and its path must still be masked.
-    variables = {"HOME": home} if (home := os.path.expanduser("~")) != "~" else {}
-    snapshot, files = survey(arguments.python, variables | dict(os.environ), arguments.timeout)
+    snapshot, files = look(arguments, arguments.python, variables_for(arguments.python))
     rehearse(snapshot, files)
     if not arguments.no_mask:
         snapshot = masked(snapshot, _user(), platform.node(), _meaning)

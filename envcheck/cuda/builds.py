@@ -11,6 +11,8 @@ from envcheck.fix.release import install_release
 from envcheck.snapshot.facts import Gpu
 from envcheck.text import listing
 
+PLATFORMS = ("linux-x86_64", "windows-amd64")  # that have CUDA builds
+
 _OUTCOMES: dict[Fit, tuple[str, str, Effect]] = {
     "ignored": ("cuda.gpu-too-old", "is too old for {}, which ignores it", "device"),
     "no-code": ("cuda.gpu-too-old", "is too old for {}, which lists it but has no code that it can run", "compute"),
@@ -23,24 +25,34 @@ def has_cuda(case: Case) -> bool:
     if case.build.cuda is not None:
         return case.build.cuda
     name = case.distribution.name  # its files do not say, so go by what that name was published as
-    published = case.profile.release.distributions.get("cuda") == name and case.host.machine == "x86_64"
+    published = case.profile.release.distributions.get("cuda") == name and case.host.platform in PLATFORMS
     return published or case.framework.distributions.get(name) == "cuda"
 
 
 def check_build(case: Case) -> Iterator[Problem]:
-    if has_cuda(case):
-        return
-    is_x86 = case.host.machine == "x86_64" and case.host.system == "Linux"
-    yield Problem(
-        "cuda.cpu-only-build",
-        "error",
-        f"{case.distribution.label} was built without CUDA",
-        effect="device",
-        repair=partial(install_release, case, case.accelerator) if is_x86 else None,
-        replaces=True,
-        otherwise=["PyPI has CUDA builds for Linux on x86-64 only; use NVIDIA's build"] * (not is_x86),
-        deliberate=True,
-    )
+    rules, platform = case.profile.cuda, case.host.platform
+    if platform == "windows-amd64" and not rules.on_windows:
+        yield Problem(
+            "platform.windows-native-gpu",
+            "error",
+            f"{case.label} has no GPU support on native Windows",
+            effect="device",
+            repair=partial(install_release, case, case.accelerator, keep=False),
+            replaces=True,
+            advice=["WSL 2 runs every release on the GPU; native Windows needs 2.10, and Python 3.10 or earlier"],
+            deliberate=True,
+        )
+    elif not has_cuda(case):
+        yield Problem(
+            "cuda.cpu-only-build",
+            "error",
+            f"{case.distribution.label} was built without CUDA",
+            effect="device",
+            repair=partial(install_release, case, case.accelerator),
+            replaces=True,
+            otherwise=["PyPI has CUDA builds only for x86-64; use NVIDIA's build"] * (platform not in PLATFORMS),
+            deliberate=True,
+        )
 
 
 def check_architecture(case: Case) -> Iterator[Problem]:
@@ -73,7 +85,7 @@ def check_architecture(case: Case) -> Iterator[Problem]:
 
 def state_needs(case: Case) -> Iterator[Problem]:
     """An image build leaves the driver and the hardware for run time, so say what they must be."""
-    if not (case.options.build and has_cuda(case)):
+    if not (case.is_offsite and has_cuda(case)):
         return
     needs = case.once(installed_needs)
     evidence = [f"NVIDIA driver {needs.series.driver or f'for CUDA {needs.cuda}'} or later"]
@@ -84,4 +96,4 @@ def state_needs(case: Case) -> Iterator[Problem]:
         case.profile.platform.cpu_flags
     )
     evidence += ["`compute` and `utility` in NVIDIA_DRIVER_CAPABILITIES"] * bool(needs.rules.nvml)
-    yield Problem("build.run-time-needs", "note", "The machine that runs this image must have:", evidence)
+    yield Problem("build.run-time-needs", "note", "The machine that runs this must have:", evidence)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from envcheck.case import Case
-from envcheck.checks.base import Problem
+from envcheck.checks.base import CannotTell, Problem
 from envcheck.cuda.gpus import capabilities, fit
 from envcheck.cuda.names import wheel_folder
 from envcheck.cuda.needs import installed_needs
@@ -70,6 +70,8 @@ def _unfit(case: Case, path: str, version: str) -> str:
 def check_compiler(case: Case) -> Iterator[Problem]:
     if not case.profile.cuda.compiler_roots:
         return
+    if case.host.absent:
+        raise CannotTell("it depends on the absent machine")
     by_hand = [f"install CUDA's compiler (nvcc), and set XLA_FLAGS={_FLAG} to its folder"]
     for code, name, fault in (
         ("cuda.libdevice-missing", "libdevice", _libdevice_fault(case)),

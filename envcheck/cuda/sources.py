@@ -10,6 +10,7 @@ from envcheck.case import Case
 from envcheck.cuda.gpus import cudnn_ceiling
 from envcheck.cuda.loading import Fault, Scene, stand_in
 from envcheck.cuda.names import is_cuda_library, stem, wheel_folder
+from envcheck.cuda.needs import Needs
 from envcheck.fix.actions import Action, Alias, CondaLibraries, Install, Reinstall
 from envcheck.packages import satisfies
 from envcheck.snapshot.facts import Distribution, Elf, LibraryFolder
@@ -154,17 +155,21 @@ def _matching_pair(case: Case, scene: Scene, provider: Distribution, user: str) 
     return {provider.name: f">{provider.version},<{numbers(provider.version)[0] + 1}"} if wheel else {}
 
 
-def _from_conda(case: Case, base: Supply) -> Supply | None:
-    needs = base.scene.needs
+def conda_libraries(case: Case, needs: Needs, workspace: str) -> CondaLibraries | None:
     if not (case.host.conda and needs.series.conda and needs.cudnn):
         return None
     major = numbers(needs.cudnn)[0]
-    prefix = f"{base.scene.target.workspace}/cuda-{needs.cuda}"
     specs = (*(spec.replace("{cuda}", needs.cuda) for spec in needs.series.conda), f"cudnn>={needs.cudnn},<{major + 1}")
     reason = f"install CUDA {needs.cuda} and cuDNN {major} from conda-forge, in a folder of their own"
     # conda offers CUDA packages only where it sees a driver, and an image build has none.
-    action = CondaLibraries(reason, prefix, specs, (("CONDA_OVERRIDE_CUDA", needs.cuda),))
-    supply = _with(case, base, LibraryFolder(f"{prefix}/lib", "conda", list(needs.sonames.values()), needs.cuda))
+    return CondaLibraries(reason, f"{workspace}/cuda-{needs.cuda}", specs, (("CONDA_OVERRIDE_CUDA", needs.cuda),))
+
+
+def _from_conda(case: Case, base: Supply) -> Supply | None:
+    needs = base.scene.needs
+    if not (action := conda_libraries(case, needs, base.scene.target.workspace)):
+        return None
+    supply = _with(case, base, LibraryFolder(f"{action.prefix}/lib", "conda", list(needs.sonames.values()), needs.cuda))
     return replace(supply, actions=[*base.actions, action])
 
 

@@ -17,8 +17,14 @@ run() {
     [ -n "$dry_run" ] || "$@"
 }"""
 
-RIGHT_MACHINE = r"""[ -n "$dry_run" ] || [ -x "$PYTHON" ] || {
-    printf 'This script is for a machine that has %s.\n' "$PYTHON" >&2
+RIGHT_MACHINE = r"""[ -n "$dry_run" ] || [ -x "$INTERPRETER" ] || {
+    printf 'This script is for a machine that has %s.\n' "$INTERPRETER" >&2
+    exit 1
+}"""
+
+RIGHT_PLATFORM = r"""platform=$("$INTERPRETER" -c 'import sys; print(sys.platform + " %d.%d" % sys.version_info[:2])')
+[ -n "$dry_run" ] || [ "$platform" = EXPECTED ] || {
+    printf 'This script is for Python on %s, not %s.\n' EXPECTED "$platform" >&2
     exit 1
 }"""
 

@@ -1,23 +1,19 @@
 """One plan for all findings: their repairs merged, held to the profile's bounds, and put in working order."""
 
 import posixpath
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envcheck.bounds import as_requirements, broken, installed_bounds
-from envcheck.case import Case
 from envcheck.checks.base import CannotTell
 from envcheck.fix import actions as act
 from envcheck.fix.actions import Action
+from envcheck.fix.installs import by_owner, held_to_bounds, merged
 from envcheck.fix.release import install_release
-from envcheck.packages import satisfies, simplified
 from envcheck.snapshot.facts import Snapshot
 from envcheck.snapshot.files import Unrecorded
-from envcheck.versions import canonical
 from envcheck.workspace import ENV_FILE, workspace_candidates
 
 if TYPE_CHECKING:
@@ -67,16 +63,17 @@ def make_plan(verdicts: Sequence["Verdict"]) -> Plan | None:
         chosen = [_actions_for(verdict) for verdict in verdicts]
     except (Unrecorded, CannotTell):
         return None
-    actions = _in_order(_merged(action for own in chosen for action in own))
+    actions = _in_order(merged(action for own in chosen for action in own))
     if not actions:
         return None
     venv = next((action.folder for action in actions if isinstance(action, act.CreateVenv)), None)
+    inside = "Scripts/python.exe" if first.host.system == "Windows" else "bin/python"
     judged = [one for verdict in verdicts for one in verdict.judged]
     unrepaired = [one.problem for one in judged if one.problem.severity == "error" and not one.actions]
     return Plan(
         snapshot=first.snapshot,
         actions=actions,
-        python=f"{venv}/bin/python" if venv else first.interpreter.executable,
+        python=f"{venv}/{inside}" if venv else first.interpreter.executable,
         prefix=venv or first.interpreter.prefix,
         workspace=workspace_candidates(venv, first.host.cwd)[0] if venv else first.workspace,
         proofs=[_proof(verdict) for verdict in verdicts],
@@ -102,7 +99,10 @@ def _chosen(verdict: "Verdict") -> list["Judged"]:
 def _actions_for(verdict: "Verdict") -> list[Action]:
     case = verdict.case
     actions = [action for judged in _chosen(verdict) for action in judged.actions]
-    path_changes = [a for a in actions if isinstance(a, act.Variable) and a.name.startswith("PYTHON")]
+    # These hold whatever is installed: they are about Python's path, the installer or the TPU's name.
+    path_changes = [
+        a for a in actions if isinstance(a, act.Variable) and a.name.startswith(("PYTHON", "SYSTEM_", "TPU_"))
+    ]
     if case.options.cpu_venv:
         fresh = install_release(case, None, venv=case.options.cpu_venv)
         return [*fresh, *path_changes] if fresh else []
@@ -123,93 +123,7 @@ def _actions_for(verdict: "Verdict") -> list[Action]:
             for a in judged.actions
         ]
         return [*whole, *path_changes, *driver]
-    return _by_owner(case, [*actions, *_held_to_bounds(case, actions)])
-
-
-def _name(requirement: str) -> str:
-    return canonical(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
-
-
-def _held_to_bounds(case: Case, actions: list[Action]) -> list[Action]:
-    """An installer moves whatever it must. So name the framework, its bounds, and what it imports where present."""
-    wanted = [text for a in actions if isinstance(a, act.Install) and a.with_dependencies for text in a.requirements]
-    if not any(isinstance(action, act.Install) and action.with_dependencies for action in actions):
-        return []
-    bounds = [b for b in case.once(installed_bounds) if case.packages.get(b.package) and not b.companion]
-    held = as_requirements(b for b in bounds if b.allow and not broken(case, b))  # the broken have their own repair
-    moved = set(map(_name, wanted + held))
-    held += [
-        name
-        for name in case.profile.imports.if_present
-        if case.packages.get(name) and name not in moved and "numpy" in map(_name, wanted)
-    ]
-    pin = [f"{case.distribution.name}=={case.version}"] if case.version else []
-    return [act.Install("", (*pin, *held))]
-
-
-def _by_owner(case: Case, actions: list[Action]) -> list[Action]:
-    """Packages that conda installed are changed by conda."""
-    names = {canonical(name).removeprefix("python-"): name for name in case.interpreter.conda_packages}
-    if not (case.host.conda and case.interpreter.kind == "conda"):
-        return actions
-
-    def is_condas(requirement: str) -> bool:
-        installed = case.packages.get(name := _name(requirement))
-        if installed is None:
-            return name in case.essential and is_condas(case.distribution.name)
-        return name in names and case.files.contents(installed).installer == "conda"
-
-    def spec(requirement: str) -> str:
-        return names.get(_name(requirement), _name(requirement)) + re.sub(r"^[\w.-]+(\[.*?\])?", "", requirement)
-
-    owned: list[Action] = []
-    for action in _merged(actions):
-        texts = (
-            action.requirements
-            if isinstance(action, act.Install)
-            else action.pins
-            if isinstance(action, act.Reinstall)
-            else ()
-        )
-        theirs = [text for text in texts if is_condas(text)]
-        unmet = [
-            t
-            for t in theirs
-            if not (there := case.packages.get(_name(t))) or not satisfies(there.version, t[len(_name(t)) :])
-        ]
-        if isinstance(action, act.Reinstall) and theirs:
-            owned.append(act.CondaInstall(action.reason, tuple(map(spec, theirs)), force=True))
-            owned += [replace(action, pins=rest) for rest in [tuple(t for t in texts if t not in theirs)] if rest]
-        elif isinstance(action, act.Install) and theirs:
-            owned += [act.CondaInstall(action.reason, tuple(map(spec, theirs)))] * bool(unmet)
-            # pip still gets conda's bounds, so that it does not undo them; but it must not resolve conda's framework.
-            rest = tuple(t for t in texts if not (t in theirs and _name(t) == case.distribution.name))
-            owned += [replace(action, requirements=rest)] * any(text not in theirs for text in texts)
-        else:
-            owned.append(action)
-    return owned
-
-
-def _merged(actions: Iterable[Action]) -> list[Action]:
-    """No action twice, and one installer run for all requirements, so that its resolver sees them together."""
-    unique = list(dict.fromkeys(actions))
-    installs = [action for action in unique if isinstance(action, act.Install) and action.with_dependencies]
-    if not installs:
-        return unique
-    reason = "; ".join(filter(None, (install.reason for install in installs)))
-    together = act.Install(reason, merge_requirements(text for install in installs for text in install.requirements))
-    return [together, *(action for action in unique if action not in installs)]
-
-
-def merge_requirements(requirements: Iterable[str]) -> tuple[str, ...]:
-    """One line for each package: old releases of pip refuse two."""
-    extras: dict[str, str] = {}
-    clauses: dict[str, list[str]] = {}
-    for text in requirements:
-        name, extra, specifier = re.findall(r"^([\w.-]*)(\[.*?\])?(.*)", text, re.S)[0]
-        extras[name] = extra or extras.get(name, "")
-        clauses.setdefault(name, []).append(specifier)
-    return tuple(name + extras[name] + simplified(",".join(clauses[name])) for name in clauses)
+    return by_owner(case, [*actions, *held_to_bounds(case, actions)])
 
 
 def _in_order(actions: list[Action]) -> list[Action]:
@@ -219,7 +133,8 @@ def _in_order(actions: list[Action]) -> list[Action]:
 def _proof(verdict: "Verdict") -> Proof:
     case, framework = verdict.case, verdict.case.framework
     blocked = any(judged.problem.effect in ("device", "unknown") and not judged.actions for judged in verdict.judged)
-    if case.accelerator is None or case.options.cpu_venv or blocked or verdict.ignores_device:
+    can_list = case.accelerator and case.accelerator.name in framework.devices and not case.options.cpu_venv
+    if case.accelerator is None or not can_list or blocked or verdict.ignores_device:
         return Proof(framework.title, framework.ordinary_use)
     accelerator = case.accelerator
     # A build that links the device's libraries needs the driver even to import, and an image build has none.

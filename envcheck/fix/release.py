@@ -1,12 +1,14 @@
 """Choosing a release for this machine, and the actions that install it whole."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from envcheck.bounds import as_requirements, release_bounds
 from envcheck.case import Case
+from envcheck.catalog.editions import edition
 from envcheck.catalog.load import load, release_names
-from envcheck.catalog.schema import Bound, Profile
+from envcheck.catalog.schema import Bound, Edition, Profile
 from envcheck.checks.base import Accelerator, Target
 from envcheck.fix.actions import Action, CreateVenv, Install, Reinstall, Uninstall
 from envcheck.packages import satisfies
@@ -15,33 +17,37 @@ from envcheck.versions import dotted, numbers
 from envcheck.workspace import workspace_candidates
 
 
+def published(case: Case, profile: Profile, device: str = "cpu") -> Edition:
+    return edition(profile, case.host.platform, device)
+
+
 def installable(case: Case, profile: Profile) -> bool:
     """Whether the release has a wheel for the target that would run on this machine."""
-    libc = case.host.libc
-    if libc == "musl" or case.interpreter.bits != 64 or not case.interpreter.tag.startswith("cp"):
+    host, wheels = case.host, published(case, profile)
+    if host.libc == "musl" or case.interpreter.bits != 64 or not case.interpreter.tag.startswith("cp"):
         return False
-    new_enough = not libc or numbers(libc) >= numbers(profile.platform.glibc)
-    return new_enough and satisfies(case.interpreter.version, profile.release.python)
-
-
-def version_to_install(profile: Profile) -> str:
-    release = profile.release
-    return release.latest if satisfies(release.latest, release.versions) else release.versions.removeprefix("==")
+    if host.apple_silicon and host.machine != "arm64":  # Rosetta
+        return False
+    new_enough = not host.libc or numbers(host.libc) >= numbers(profile.platform.glibc)
+    return wheels.exists and new_enough and satisfies(case.interpreter.version, wheels.python)
 
 
 def _candidates(case: Case, keep: bool) -> Iterator[tuple[Profile, str]]:
     """The installed version; then the other releases of its major, nearest first; with none installed, the newest."""
     asked = case.options.profile
     if keep and case.version and asked in (None, case.profile):
-        yield case.profile, case.version.partition("+")[0]
+        public = re.match(
+            r"\d+\.\d+\.\d+(rc\d+|\.post\d+)?(?!\d|\.dev)", case.version
+        )  # not a nightly's, nor a vendor's suffix
+        yield case.profile, public[0] if public else published(case, case.profile).latest
     if asked:
-        yield asked, version_to_install(asked)
+        yield asked, published(case, asked).latest
         return
     names = release_names(case.framework.name)[::-1]
     if ours := numbers(case.version)[:2]:
         others = (name for name in names if numbers(name)[0] == ours[0] and numbers(name) != ours)
         names = sorted(others, key=lambda name: abs(numbers(name)[1] - ours[-1]))
-    yield from ((profile, version_to_install(profile)) for profile in map(load, names))
+    yield from ((profile, published(case, profile).latest) for profile in map(load, names))
 
 
 def install_release(
@@ -63,10 +69,10 @@ def install_release(
 
 
 def _package_actions(case: Case, target: Target, device: str, venv: str | None) -> Iterator[Action]:
-    published = target.profile.release.distributions
-    name = published.get(device, case.framework.name) if case.host.machine == "x86_64" else case.framework.name
-    if not venv and case.is_installed and case.distribution.name == published.get("cuda") == case.framework.name:
-        name = case.framework.name  # the general build serves the CPU too, and a swap would gain nothing
+    name = published(case, target.profile, device).name
+    general = published(case, target.profile, "cuda").name == case.framework.name
+    if device == "cpu" and not venv and case.is_installed and general and case.distribution.name == case.framework.name:
+        name = case.framework.name  # it serves the CPU too, and a swap would gain nothing
     pin = f"{name}=={target.version}"
     bounds = release_bounds(target.profile, target.version, case.interpreter.version, case.variables)
     from_nothing = bool(venv) or not case.is_installed
@@ -81,7 +87,8 @@ def _package_actions(case: Case, target: Target, device: str, venv: str | None) 
     yield Install(f"install {name} {target.version}", (pin, *as_requirements(b for b in wanted if not b.companion)))
     if companions := as_requirements(bound for bound in wanted if bound.companion):
         yield Install(f"install {listing(companions)} to match", tuple(companions), with_dependencies=False)
-    others = [other for other in case.framework.distributions if other != name and other in case.packages.copies]
+    kept = [name, *target.profile.release.comes_with]
+    others = [other for other in case.framework.distributions if other not in kept and other in case.packages.copies]
     if others and not venv:
         yield Uninstall(f"remove {listing(others)}", tuple(others))
         yield Reinstall(f"restore the files that {name} shared with it", (pin,))

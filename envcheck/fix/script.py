@@ -10,27 +10,38 @@ from envcheck.fix import actions as act
 from envcheck.fix import helpers
 from envcheck.fix.envfile import env_lines
 from envcheck.fix.plan import PACKAGE_ACTIONS, Plan, Proof
+from envcheck.fix.powershell import powershell_text
 from envcheck.fix.shell import Quoter, comment, here_document
 from envcheck.text import listing, printable
 from envcheck.versions import numbers
 from envcheck.workspace import ENV_FILE
 
-_SIGNATURE = "#!/bin/sh\n# Written by envcheck ({:08x}); once edited, it is never overwritten.\n"
+_SIGNATURE = "{}# Written by envcheck ({:08x}); once edited, it is never overwritten.\n"
+_SH, _POWERSHELL = "#!/bin/sh\n", "\ufeff#Requires -Version 5.1\n"  # without the mark, 5.1 reads the ANSI code page
+
+
+def is_powershell(plan: Plan) -> bool:
+    return plan.snapshot.host.system == "Windows"
 
 
 def render(plan: Plan) -> bytes:
-    """In the file system's encoding, so that every path comes back as the bytes that it was."""
+    """For sh, in the file system's encoding, so that every path comes back as the bytes that it was."""
+    if is_powershell(plan):
+        return _signed(_POWERSHELL, powershell_text(plan).encode("utf-8", "replace"))
     text = _Script(plan).text()
     try:
-        body = os.fsencode(text)
+        return _signed(_SH, os.fsencode(text))
     except UnicodeError:  # a snapshot from a machine with another locale
-        body = text.encode("utf-8", "surrogateescape")
-    return _SIGNATURE.format(zlib.crc32(body)).encode() + body
+        return _signed(_SH, text.encode("utf-8", "surrogateescape"))
+
+
+def _signed(first_line: str, body: bytes) -> bytes:
+    return _SIGNATURE.format(first_line, zlib.crc32(body)).encode() + body
 
 
 def is_unedited(script: bytes) -> bool:
     body = b"".join(script.split(b"\n", 2)[2:])
-    return script == _SIGNATURE.format(zlib.crc32(body)).encode() + body
+    return script in (_signed(_SH, body), _signed(_POWERSHELL, body))
 
 
 class _Script:
@@ -53,8 +64,21 @@ class _Script:
         names = {name: path for name, path in self.names.items() if name == "python" or f"${name}" in used}
         if self.is_fresh:
             names |= {"base_python": self.interpreter.executable, "envcheck_python": self._our_python()}
-        parts = [helpers.PREAMBLE, "\n".join(f"{name}={self.absolute(path)}" for name, path in names.items())]
-        parts.append(helpers.RIGHT_MACHINE.replace("PYTHON", "base_python" if self.is_fresh else "python"))
+        values = {name: self.absolute(path) for name, path in names.items()}
+        existing = "base_python" if self.is_fresh else "python"
+        parts = [helpers.PREAMBLE]
+        if plan.snapshot.host.absent:
+            parts.append(
+                "# Run this where the packages are used, with their environment active or its Python in PYTHON."
+            )
+            values[existing] = '$(command -v "${PYTHON:-python}" || command -v python3)'
+        parts.append("\n".join(f"{name}={value}" for name, value in values.items()))
+        parts.append(helpers.RIGHT_MACHINE.replace("INTERPRETER", existing))
+        if plan.snapshot.host.absent:
+            expected = f"{self.interpreter.markers['sys_platform']} {self.interpreter.markers['python_version']}"
+            parts.append(
+                helpers.RIGHT_PLATFORM.replace("INTERPRETER", existing).replace("EXPECTED", Quoter()(expected))
+            )
         body = "\n\n".join([*parts, *functions, *steps]) + "\n"
         head = [comment(f"Repairs: {listing(plan.repairs, 8)}")] if plan.repairs else []
         head.append("# It is safe to run twice. With --dry-run it prints the commands and changes nothing.")
@@ -64,7 +88,7 @@ class _Script:
         return "\n".join([*head, body])
 
     def _our_python(self) -> str:
-        return "python3" if self.plan.snapshot.masked else sys.executable
+        return "python3" if self.plan.snapshot.masked or self.plan.snapshot.host.absent else sys.executable
 
     def _helpers(self, used: str) -> Iterator[str]:
         if "run pip " in used:
@@ -178,7 +202,7 @@ class _Script:
     def _activation(self) -> str:
         env_file, kind = self.absolute(self.plan.env_file or ""), "venv" if self.is_fresh else self.interpreter.kind
         lines = ["# Load those variables here."]
-        if kind != "system" and (self.is_fresh or self.interpreter.writable):
+        if kind in ("venv", "conda") and (self.is_fresh or self.interpreter.writable):
             hook = f"{self.plan.prefix}/{'bin/activate' if kind == 'venv' else 'etc/conda/activate.d/envcheck.sh'}"
             lines = ["# Load those variables whenever the environment is activated, and here."]
             lines += [self.quote.command("run mkdir -p", [hook.rpartition("/")[0]])] * (kind == "conda")
@@ -195,6 +219,8 @@ class _Script:
             f'assert devices, "{proof.title} imports, but sees no {proof.device}"\nprint(devices)'
         )
         lines = [f"# Check the work: import {proof.title}, and list the {proof.device} where there is one."]
+        if not proof.nodes:
+            return "\n".join([*lines, f'run "$python" -c {self.quote(lists)}'])
         lines += ["if " + " || ".join(f"[ -e {self.quote(node)} ]" for node in proof.nodes) + "; then"]
         lines += [f'    run "$python" -c {self.quote(lists)}']
         if proof.imports_without_device:

@@ -9,22 +9,27 @@ from envcheck.snapshot.facts import Build
 from envcheck.versions import dotted
 
 _MATH_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse")
+_GPUS = 'tf.config.experimental.list_physical_devices("GPU")'
 
 
 def read_build(location: str) -> Build | None:
-    folders = (os.path.join(location, name) for name in ("tensorflow_core", "tensorflow"))  # the first: 1.15 to 2.1
+    folders = (f"{location}/{name}" for name in ("tensorflow_core", "tensorflow"))  # the first: 1.15 to 2.1
     folder = next((path for path in folders if os.path.isfile(f"{path}/python/__init__.py")), None)
     if folder is None:
         return None
     info = read_text(f"{folder}/python/platform/build_info.py")
     # Every wheel has this header, and it says more than build_info.py; but slimmed images drop include/.
     header = read_text(f"{folder}/include/external/local_config_cuda/cuda/cuda/cuda_config.h")
+    # On Windows the versions are the ends of DLL names, such as 64_112, and the profile serves better.
+    info, header = (re.sub(r"64_\d+", "", text) for text in (info, header))
     macros = {name: value.strip().strip('"') for name, value in re.findall(r"^#define TF_(\w+)(.*)", header, re.M)}
     flag = _value(info, "is_cuda_build")
     is_cuda = flag == "True" if flag else bool(macros["CUDA_VERSION"]) if "CUDA_VERSION" in macros else None
     bounds = _protobuf_bounds(read_text(f"{folder}/core/framework/tensor_pb2.py"))
     if not is_cuda:
-        return Build("tensorflow", location, folder, cuda=is_cuda, bounds=bounds)
+        is_rocm = _value(info, "is_rocm_build") == "True"
+        rocm_version = _rocm_version(folder) if is_rocm else ""
+        return Build("tensorflow", location, folder, is_cuda, rocm=is_rocm, rocm_version=rocm_version, bounds=bounds)
     machine_code, ptx = _capabilities(info, macros)
     return Build(
         "tensorflow",
@@ -73,6 +78,12 @@ def _cudnn_version(folder: str) -> str:
     return ".".join(re.findall(r"^#define CUDNN_(?:MAJOR|MINOR) +(\d+)", header, re.M))
 
 
+def _rocm_version(folder: str) -> str:
+    header = read_text(f"{folder}/include/external/local_config_rocm/rocm/rocm/rocm_config.h")
+    found = re.search(r"^#define TF_ROCM_VERSION (\d+)(\d\d)\d\d\b", header, re.M)
+    return f"{found[1]}.{int(found[2])}" if found else ""
+
+
 def _protobuf_bounds(generated: str) -> dict[str, str]:
     """What the generated code asks of protobuf. It depends on the build's protoc: conda's differs from PyPI's."""
     if not generated:
@@ -98,13 +109,15 @@ TENSORFLOW = Framework(
         "tensorflow-aarch64": "",
         "tensorflow-cpu-aws": "",
         "tensorflow-macos": "",
-        "tensorflow-rocm": "",
-        "tensorflow-tpu": "",
+        "tensorflow-rocm": "rocm",
+        "tensorflow-tpu": "tpu",
     },
     read_build=read_build,
     ordinary_use="import tensorflow as tf\ntf.keras.layers.Dense",
     devices={
-        "cuda": 'tf.config.experimental.list_physical_devices("GPU") if hasattr(tf, "config") '
-        "else tf.test.gpu_device_name()"
+        "cuda": _GPUS + ' if hasattr(tf, "config") else tf.test.gpu_device_name()',
+        "metal": _GPUS,
+        "rocm": _GPUS,
     },
+    trial="deep_tensorflow.py",
 )

@@ -70,9 +70,9 @@ def _fix(fix: Fix, cwd: str) -> Iterator[Line]:
         name = os.path.basename(fix.script) if os.path.dirname(fix.script) == cwd else fix.script
         command = shlex.quote(f"./{name}" if name.startswith("-") else name)
         yield Line()
-        yield Line(
-            "Wrote ", "bold", f"{name} ({counted(len(fix.steps), 'step')}). Read it, then run: sh {command}", None
-        )
+        shell = "powershell -ExecutionPolicy Bypass -File" if name.endswith(".ps1") else "sh"
+        steps = counted(len(fix.steps), "step")
+        yield Line("Wrote ", "bold", f"{name} ({steps}). Read it, then run: {shell} {command}", None)
 
 
 def _afterwards(fix: Fix) -> Iterator[Line]:

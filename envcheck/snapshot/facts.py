@@ -22,7 +22,7 @@ class Interpreter(Fact, frozen=True):
     executable: str
     version: str
     prefix: str
-    kind: Literal["venv", "conda", "system"]
+    kind: Literal["venv", "conda", "system", "folder"]  # a folder has no interpreter: --path
     site_packages: str  # where an installer would put packages
     path: list[PathEntry]
     markers: dict[str, str]  # PEP 508
@@ -34,6 +34,8 @@ class Interpreter(Fact, frozen=True):
     made_by_uv: bool = False
     conda_forge: bool = False  # a conda environment whose Python came from that channel
     conda_packages: list[str] = []
+    chosen_by: str = ""  # with `--python reticulate`: the rule
+    managed_by_reticulate: bool = False
 
 
 class Distribution(Fact, frozen=True):
@@ -75,6 +77,8 @@ class Build(Fact, frozen=True):
     machine_code: list[str] = []  # compute capabilities
     ptx: list[str] = []
     toolkit_path: str = ""
+    rocm: bool = False
+    rocm_version: str = ""
     bounds: dict[str, str] = {}  # a profile's bound, by key: what these files really allow
 
 
@@ -102,6 +106,15 @@ class Host(Fact, frozen=True):
     root: bool = False
     conda: str = ""  # the path of a conda client
     lock_files: list[str] = []
+    absent: bool = False  # --path: the machine is only described
+    os_version: str = ""  # of macOS
+    os_version_seen: str = ""  # what the target's Python takes it for
+    apple_silicon: bool = False  # the hardware, whatever `machine` says under Rosetta
+
+    @property
+    def platform(self) -> str:
+        """As profiles name it: linux-x86_64, darwin-arm64, windows-amd64."""
+        return f"{self.system}-{self.machine}".lower()
 
 
 class Gpu(Fact, frozen=True):
@@ -146,6 +159,102 @@ class LibraryFolder(Fact, frozen=True):
     version: str = ""  # of CUDA, where the folder tells
 
 
+class DllFolder(Fact, frozen=True):
+    folder: str
+    libraries: list[str]  # CUDA's and the C++ runtime's, in lower case
+    searched: bool = False
+
+
+class Amd(Fact, frozen=True):
+    nodes: dict[str, bool] = {}  # device node: whether this user may open it
+    cards: list[PciCard] = []
+    targets: list[str] = []  # one for each GPU, such as gfx90a
+    installs: dict[str, str] = {}  # folder: version of ROCm
+
+
+class TpuSettings(Fact, frozen=True):
+    """What the program passes to the resolver."""
+
+    name: str | None = None
+    zone: str = ""
+    project: str = ""
+
+
+class TpuChip(Fact, frozen=True):
+    kind: str
+    node: str = ""  # where its device node should be
+
+
+class TpuNode(Fact, frozen=True):
+    """The look-up of a TPU's name."""
+
+    stage: Literal["", "metadata", "token", "api"] = ""  # the one that failed
+    detail: str = ""  # empty: it ran out of time
+    status: int = 0
+    project: str = ""
+    zone: str = ""
+    state: str = ""
+    health: str = ""
+    version: str = ""
+    endpoints: list[str] = []
+
+
+class TpuWorker(Fact, frozen=True):
+    address: str
+    stage: Literal["", "dns", "tcp", "http2", "worker"] = ""  # the one that failed
+    detail: str = ""  # empty: it ran out of time
+    devices: list[str] = []  # their types
+
+
+class TpuContact(Fact, frozen=True):
+    node: TpuNode | None = None
+    workers: list[TpuWorker] = []
+    timeout: float = 0.0
+    failure: str = ""  # of the probe itself
+
+
+class Tpu(Fact, frozen=True):
+    given: TpuSettings = field(default_factory=TpuSettings)
+    on_gce: bool = False
+    chips: list[TpuChip] = []
+    nodes: dict[str, bool] = {}  # device node: whether this user may open it
+    holders: dict[str, str] = {}  # process id: name
+    lock_denied: bool = False
+    contact: TpuContact | None = None  # None: the network was not used
+
+
+class Operation(Fact, frozen=True):
+    device: str
+    difference: float = 0.0  # from the CPU's result, as a share of its largest value
+    error: str = ""
+
+
+class Trial(Fact, frozen=True):
+    """What the framework did under --deep."""
+
+    step: str = ""  # the one that it was in when it stopped
+    failure: str = ""
+    hung: bool = False
+    output: str = ""  # the end of its standard error
+    imported: bool = False
+    devices: list[str] | None = None  # their types
+    tried_tpu: bool = False
+    operations: dict[str, Operation] = {}
+    kernels: dict[str, list[str] | str] = {}  # --op: the types of device, or why the question is wrong
+
+
+class MachO(Fact, frozen=True):
+    """What dyld reads of a file. With a `fault`, the rest is missing."""
+
+    fault: str = ""
+    architecture: str = ""
+    install_name: str = ""
+    needed: list[str] = []
+    reexports: list[str] = []
+    rpath: list[str] = []
+    macos: str = ""
+
+
 class Elf(Fact, frozen=True):
     """What the loader reads of a file. With a `fault`, the rest may be missing."""
 
@@ -169,6 +278,8 @@ class Lookups(Struct, omit_defaults=True):
     elves: dict[str, Elf] = {}
     cache: dict[str, list[str]] = {}  # soname: what ld.so.cache offers, best first
     undefined: dict[str, list[str]] = {}  # a library and its scope, one a line: the symbols that it cannot bind
+    machos: dict[str, MachO] = {}
+    unbound: dict[str, list[str]] = {}  # the same for a Mach-O file
     contents: dict[str, Contents] = {}
     shared_files: dict[str, int] = {}  # two metadata folders, one a line: how many files both claim
     tool_versions: dict[str, str] = {}
@@ -187,4 +298,9 @@ class Snapshot(Fact, frozen=True, kw_only=True):
     loader: Loader | None = None  # None: not glibc
     nvidia: Nvidia = field(default_factory=Nvidia)
     cuda_folders: list[LibraryFolder] = []
+    dll_folders: list[DllFolder] = []
+    plugins: list[str] = []
+    amd: Amd = field(default_factory=Amd)
+    tpu: Tpu = field(default_factory=Tpu)
+    trials: dict[str, Trial] = {}  # by framework
     lookups: Lookups = field(default_factory=Lookups)

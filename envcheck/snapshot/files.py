@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
-from envcheck.snapshot.facts import Contents, Distribution, Elf, Lookups
+from envcheck.snapshot.facts import Contents, Distribution, Elf, Lookups, MachO
 
 LINK = "-> "
 _MOST_LINKS = 40  # Linux's limit
@@ -23,6 +23,8 @@ class Source(Protocol):
     def elf(self, path: str) -> Elf: ...
     def cached(self, soname: str) -> list[str]: ...
     def undefined(self, path: str, scope: Sequence[str]) -> list[str]: ...
+    def macho(self, path: str) -> MachO: ...
+    def unbound(self, path: str, providers: Mapping[str, Sequence[str]]) -> list[str]: ...
     def contents(self, distribution: Distribution) -> Contents: ...
     def shared_files(self, first: Distribution, second: Distribution) -> int: ...
     def tool_version(self, path: str) -> str: ...
@@ -70,6 +72,8 @@ class Files:
         folder, _, name = path.rpartition("/")
         if not path.strip("/"):
             return Place("folder", "/")
+        if "/" not in path.rstrip("/") and path.rstrip("/").endswith(":"):  # a Windows drive
+            return Place("folder", path.rstrip("/") + "/")
         parent = self._locate(folder, links)
         if parent.kind == "folder":
             place = self._step(parent.real, name, links)
@@ -116,6 +120,15 @@ class Files:
             return []
         key = "\n".join([path, *scope])
         return self._answer(self._lookups.undefined, key, lambda s: s.undefined(path, scope), f"the symbols of {path}")
+
+    def macho(self, path: str) -> MachO:
+        real = self.real(path)
+        return self._answer(self._lookups.machos, real, lambda s: s.macho(real))
+
+    def unbound(self, path: str, providers: Mapping[str, Sequence[str]]) -> list[str]:
+        """The imports of a Mach-O file that the libraries behind each of its dependencies do not export."""
+        key = "\n".join([path, *(member for members in providers.values() for member in members)])
+        return self._answer(self._lookups.unbound, key, lambda s: s.unbound(path, providers), f"the symbols of {path}")
 
     def contents(self, distribution: Distribution) -> Contents:
         return self._answer(self._lookups.contents, _metadata(distribution), lambda s: s.contents(distribution))

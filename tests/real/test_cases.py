@@ -49,6 +49,12 @@ def test_case(machine_of, name):
     replay = json.loads(envcheck(machine, "run", "--snapshot", "facts.json", "--no-fix-script", *flags).stdout)
     assert outline(replay) == outline(report)
 
+    if case["truth"] == "crash" and "also" not in case and report["stacks"]:
+        deep = json.loads(
+            envcheck(machine, "run", "--python", machine.python, "--deep", "--no-fix-script", *flags).stdout
+        )
+        assert deep["findings"][0]["code"] == case["code"] and "--deep confirms" in deep["findings"][0]["evidence"][-1]
+
     if case.get("heals"):
         check_fix(machine, case, report, flags)
 

@@ -183,6 +183,16 @@ class Environment:
                     wheel.writestr(entry, data)
         return self
 
+    def pretend(self, libc="", **facts):
+        """Make `self.python` the real interpreter, describing itself as that of another system."""
+        wrapper = f"""#!{sys.executable} -I
+import json, subprocess, sys
+done = subprocess.run([{str(self.python)!r}, *sys.argv[1:]], capture_output=True, text=True)
+print("envcheck-probe", json.dumps(json.loads(done.stdout.split("envcheck-probe")[1]) | {dict(facts, libc=libc)!r}))
+"""
+        self.python = self.install({"pretender": wrapper.encode()}, into=self.root).root / "pretender"
+        return self
+
     def add_to_library_path(self, folder):
         self.variables["LD_LIBRARY_PATH"] = ":".join(filter(None, [self.variables.get("LD_LIBRARY_PATH"), str(folder)]))
 

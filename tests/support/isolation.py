@@ -1,14 +1,19 @@
 """Hides this machine's own CUDA from the tests, which bring theirs; and keeps fix scripts out of its /usr/lib."""
 
+import contextlib
 import ctypes
+import fcntl
 import os
 import re
 import shutil
+import socket
+import struct
 import subprocess
 from glob import glob
 from pathlib import Path
 
-CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
+SIOCSIFFLAGS, UP_AND_RUNNING = 0x8914, 0x41
 LDCONFIG = shutil.which("ldconfig", path="/sbin:/usr/sbin")
 
 
@@ -41,3 +46,17 @@ def isolate(scratch):
     commands += [["mount", "--bind", "-o", "ro", "/usr/lib", "/usr/lib"]] * (not user)
     for command in commands:
         subprocess.run(command, check=True)
+
+
+@contextlib.contextmanager
+def own_network():
+    """A new network namespace, for this thread and all that it starts."""
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as outer:
+        assert libc.unshare(CLONE_NEWNET) == 0
+        try:
+            with socket.socket() as any_socket:
+                fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", UP_AND_RUNNING))
+            yield
+        finally:
+            assert libc.setns(outer.fileno(), CLONE_NEWNET) == 0

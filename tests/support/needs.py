@@ -29,6 +29,10 @@ def namespaces():
     need(shutil.which("unshare") and _has_namespaces(), "root, for mount and network namespaces")
 
 
+def optional(name):
+    return shutil.which(name) or pytest.skip(f"needs {name}")
+
+
 def python(version):
     """From pyenv or PATH. Old Pythons are optional even in CI."""
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))

@@ -20,7 +20,7 @@ def inside(folder):
         os.chdir(before)
 
 
-def judge(env, *, host=None, nvidia=None, interpreter=None, **options):
+def judge(env, *, host=None, nvidia=None, interpreter=None, facts=None, **options):
     with inside(env.work):
         snapshot, files = survey(str(env.python), env.variables, None)
     snapshot = replace(
@@ -28,6 +28,7 @@ def judge(env, *, host=None, nvidia=None, interpreter=None, **options):
         host=replace(snapshot.host, **({"container": "", "wsl": False} | (host or {}))),
         nvidia=replace(snapshot.nvidia, **({"module_version": "", "nodes": {}, "cards": []} | (nvidia or {}))),
         interpreter=replace(snapshot.interpreter, **(interpreter or {})),
+        **(facts or {}),
     )
     diagnosis = diagnose(snapshot, files, Options(**options))
     assert not diagnosis.crashes

@@ -1,1 +1,1 @@
-"""Programs that run in child processes. They use the standard library alone and are never imported."""
+"""Programs for child processes. They use the standard library alone, and never run in envcheck's own process."""

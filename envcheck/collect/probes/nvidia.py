@@ -6,6 +6,7 @@ Each answer is printed as a line of JSON as soon as it is known, since the next 
 import ctypes
 import json
 import os
+import sys
 from ctypes import byref, c_int, c_uint, c_void_p, create_string_buffer
 
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
@@ -22,9 +23,9 @@ class Location(ctypes.Structure):
 
 
 def ask_cuda() -> None:
-    cuda = ctypes.CDLL("libcuda.so.1")
+    cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     location = Location()
-    if ctypes.CDLL("libdl.so.2").dladdr(cuda.cuInit, byref(location)):
+    if sys.platform != "win32" and ctypes.CDLL("libdl.so.2").dladdr(cuda.cuInit, byref(location)):
         tell(library=os.path.realpath(os.fsdecode(location.file)))
     number = c_int()
     if cuda.cuDriverGetVersion(byref(number)) == 0 and number.value:
@@ -42,7 +43,7 @@ def ask_cuda() -> None:
 
 
 def ask_nvml() -> None:
-    nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    nvml = ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")
     status = nvml.nvmlInit_v2()
     tell(nvml_status=status)
     if status:

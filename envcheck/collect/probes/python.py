@@ -126,6 +126,7 @@ def main():
         "release": uname[2],
         "machine": uname[4],
         "libc": libc(),
+        "macos": __import__("platform").mac_ver()[0] if sys.platform == "darwin" else "",
     }
     sys.stdout.write("\nenvcheck-probe " + encode(facts) + "\n")
 

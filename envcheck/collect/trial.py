@@ -1,0 +1,34 @@
+"""--deep: the one collector that imports the framework, in a child process."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+
+import msgspec
+
+from envcheck.collect.child import Child
+from envcheck.collect.interpreter import probe_answers, probe_source
+from envcheck.frameworks.base import Framework
+from envcheck.snapshot.facts import Trial
+from envcheck.text import without_credentials
+
+TIMEOUT = 300.0  # a GPU that is newer than the build has every kernel compiled for it first
+
+
+def run_trial(
+    framework: Framework,
+    python: str,
+    variables: Mapping[str, str],
+    timeout: float | None,
+    *,
+    ops: Sequence[str],
+    cpu_only: bool,
+    local_tpu: bool,
+    on_step: Callable[[str], None],
+) -> Trial:
+    job = json.dumps({"ops": ops, "cpu_only": cpu_only, "local_tpu": local_tpu})
+    # By default TensorFlow takes all of a GPU's memory, which would starve a job that is running there.
+    polite = {**variables, "TF_FORCE_GPU_ALLOW_GROWTH": "true", "PYTHONDONTWRITEBYTECODE": "1"}
+    with Child([python, "-c", probe_source(framework.trial), job], polite, timeout or TIMEOUT) as child:
+        outcome = child.outcome(lambda so_far: on_step(probe_answers(so_far).get("step", "")))
+    told = probe_answers(outcome.output) | {"failure": outcome.failure, "hung": outcome.hung}
+    return msgspec.convert(told | {"output": without_credentials(outcome.errors[-100_000:])}, Trial)

@@ -1,0 +1,1 @@
+"""--deep: what the framework really did, set against the prediction."""

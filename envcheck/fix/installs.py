@@ -1,0 +1,92 @@
+"""Package changes: merged into one installer run, held to the profile's bounds, and given to their owner."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from envcheck.bounds import as_requirements, broken, installed_bounds
+from envcheck.case import Case
+from envcheck.fix.actions import Action, CondaInstall, Install, Reinstall
+from envcheck.packages import satisfies, simplified
+from envcheck.versions import canonical
+
+
+def _parts(requirement: str) -> tuple[str, str, str]:
+    """The name, the extras and the specifier."""
+    name, extras, specifier = re.findall(r"^([\w.-]*)(\[.*?\])?(.*)", requirement, re.S)[0]
+    return canonical(name), extras, specifier
+
+
+def merge_requirements(requirements: Iterable[str]) -> tuple[str, ...]:
+    """One line for each package: old releases of pip refuse two."""
+    extras: dict[str, str] = {}
+    clauses: dict[str, list[str]] = {}
+    for name, extra, specifier in map(_parts, requirements):
+        extras[name] = extra or extras.get(name, "")
+        clauses.setdefault(name, []).append(specifier)
+    return tuple(name + extras[name] + simplified(",".join(clauses[name])) for name in clauses)
+
+
+def _resolving(actions: Iterable[Action]) -> list[Install]:
+    return [action for action in actions if isinstance(action, Install) and action.with_dependencies]
+
+
+def merged(actions: Iterable[Action]) -> list[Action]:
+    """No action twice, and one installer run for all requirements, so that its resolver sees them together."""
+    unique = list(dict.fromkeys(actions))
+    if not (installs := _resolving(unique)):
+        return unique
+    reason = "; ".join(filter(None, (install.reason for install in installs)))
+    together = Install(reason, merge_requirements(text for install in installs for text in install.requirements))
+    return [together, *(action for action in unique if action not in installs)]
+
+
+def held_to_bounds(case: Case, actions: list[Action]) -> list[Action]:
+    """An installer moves whatever it must. So name the framework, its bounds, and what it imports where present."""
+    wanted = [_parts(text)[0] for install in _resolving(actions) for text in install.requirements]
+    if not wanted:
+        return []
+    bounds = [bound for bound in case.once(installed_bounds) if bound.allow and not bound.companion]
+    held = as_requirements(b for b in bounds if case.packages.get(b.package) and not broken(case, b))
+    if "numpy" in wanted:  # named without a version, these are moved only if they cannot live with the new NumPy
+        held += filter(case.packages.get, case.profile.imports.if_present)
+    pin = [f"{case.distribution.name}=={case.version}"] if case.version else []
+    return [Install("", (*pin, *held))]
+
+
+def by_owner(case: Case, actions: list[Action]) -> list[Action]:
+    """Packages that conda installed are changed by conda."""
+    if not (case.host.conda and case.interpreter.kind == "conda"):
+        return actions
+    return [part for action in merged(actions) for part in _split(case, action)]
+
+
+def _split(case: Case, action: Action) -> Iterator[Action]:
+    conda_names = {canonical(name).removeprefix("python-"): name for name in case.interpreter.conda_packages}
+
+    def is_condas(name: str) -> bool:
+        installed = case.packages.get(name)
+        if installed is None:
+            return name in list(case.essential)[1:] and is_condas(case.distribution.name)
+        return name in conda_names and case.files.contents(installed).installer == "conda"
+
+    def is_met(name: str, specifier: str) -> bool:
+        installed = case.packages.get(name)
+        return installed is not None and satisfies(installed.version, specifier)
+
+    texts = action.requirements if isinstance(action, Install) else action.pins if isinstance(action, Reinstall) else ()
+    theirs = {name: specifier for name, _, specifier in map(_parts, texts) if is_condas(name)}
+    specs = tuple(conda_names.get(name, name) + specifier for name, specifier in theirs.items())
+    others = tuple(text for text in texts if _parts(text)[0] not in theirs)
+    if not theirs:
+        yield action
+    elif isinstance(action, Reinstall):
+        yield CondaInstall(action.reason, specs, force=True)
+        yield from [replace(action, pins=others)] * bool(others)
+    else:
+        if not all(is_met(name, specifier) for name, specifier in theirs.items()):
+            yield CondaInstall(action.reason, specs)
+        # pip gets conda's bounds too, so that it does not undo them; but it must not resolve conda's framework.
+        limits = (name + specifier for name, specifier in theirs.items() if name != case.distribution.name)
+        yield from [Install(action.reason, (*others, *limits))] * bool(others)

@@ -1,0 +1,1 @@
+"""Apple Silicon: the Metal plugin against TensorFlow, and the Mac around them."""

@@ -1,0 +1,1 @@
+"""AMD GPUs: the basic verdicts on the build, the driver and the version of ROCm."""

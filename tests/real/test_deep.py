@@ -1,0 +1,44 @@
+"""--deep on real TensorFlow."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.real.stacks import environment
+from tests.support.fake import Result
+
+pytestmark = pytest.mark.real
+FULL = [pytest.param(name, marks=pytest.mark.full) for name in ("tf115", "tf24", "tf222-plain")]
+
+
+@pytest.mark.parametrize("name", ["tf214", *FULL])
+def test_passes_on_the_cpu(tmp_path, name):
+    ops = [
+        word for op in ("MatMul:float32", "MatMul:string", "SaveV2", "Absent", "MatMul:odd") for word in ("--op", op)
+    ]
+    command = [
+        sys.executable,
+        "-m",
+        "envcheck",
+        "run",
+        "--python",
+        environment(name),
+        "--require",
+        "cpu",
+        "--format",
+        "json",
+    ]
+    result = Result(subprocess.run([*command, *ops], cwd=tmp_path, capture_output=True, text=True))
+    assert result.status == 0, result.output
+    assert (
+        result.text("deep.ran")
+        == "matmul, convolution, dense relu, sliced assignment and embedding update ran on the CPU"
+    )
+    assert {finding["message"] for finding in result.report["findings"] if finding["code"] == "deep.kernels"} == {
+        "MatMul:float32 has a kernel for CPU and GPU",
+        "MatMul:string has a kernel for no device",
+        "SaveV2 has a kernel for CPU",
+        "--op Absent: there is no such op",
+        "--op MatMul:odd: there is no such dtype",
+    }

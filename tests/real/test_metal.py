@@ -1,0 +1,111 @@
+"""The real macOS wheels of TensorFlow and of Apple's plugin, unpacked into folders."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from envcheck.catalog.load import load, nearest, release_names
+from envcheck.packages import satisfies
+from tests.real.stacks import HOME, run
+from tests.support import needs
+
+pytestmark = pytest.mark.real
+FULL = pytest.mark.full
+PLUGINS = [("0.5.0", "0.5.1", "0.6.0"), ("0.7.0", "0.7.1"), ("0.8.0", "1.0.0", "1.0.1"), ("1.1.0",), ("1.2.0",)]
+# For each group of plugins: how many of its symbols cannot be bound, or N where a library cannot be loaded.
+MATRIX = {
+    "2.9.2": (0, 9, 25, 25, 16),
+    "2.10.0": (0, 9, 25, 25, 16),
+    "2.11.0": (9, 0, 25, 25, 16),
+    **dict.fromkeys(("2.12.0", "2.13.0"), (9, 0, 0, 0, 0)),
+    **dict.fromkeys(("2.14.0", "2.15.0", "2.16.2", "2.17.1"), (9, 0, 2, 0, 0)),
+    **dict.fromkeys(("2.18.1", "2.19.1"), (9, 1, 3, 1, 0)),
+    "2.20.0": (17, 9, "N", "N", "N"),
+    "2.21.0": (17, 17, "N", "N", "N"),
+    "2.22.0": (9, 9, "N", "N", "N"),
+}
+
+
+def uv(*words, python="3.10", **options):
+    platform = ["--python", sys.executable, "--python-version", python, "--python-platform", "aarch64-apple-darwin"]
+    return run(needs.program("uv"), "--system-certs", "-q", "pip", *words, *platform, **options)
+
+
+def plugin_folder(version):
+    folder = HOME / f"mac/tensorflow-metal=={version}"
+    if not list(folder.glob("*.dist-info")):
+        uv("install", "--no-deps", "--target", folder, folder.name)
+    return folder
+
+
+def judge(folder, *flags, python="3.10"):
+    command = [
+        sys.executable,
+        "-m",
+        "envcheck",
+        "run",
+        "--path",
+        folder,
+        "--python-version",
+        python,
+        "--format",
+        "json",
+    ]
+    done = subprocess.run(
+        [*command, "--platform", "macosx_14_0_arm64", *flags], cwd=folder, capture_output=True, text=True
+    )
+    return done.returncode, json.loads(done.stdout)
+
+
+def pins_of(folder):
+    script = Path(folder, "envcheck-fix.sh").read_text().replace("\\\n", " ")
+    return shlex.split(re.search(r"^run pip install ([^-].*)", script, re.M)[1])
+
+
+def resolves(pins, python):
+    found = uv("compile", "--only-binary", ":all:", "-", python=python, input="\n".join(pins), stdout=-1, text=True)
+    return "tensorflow-metal==" in found.stdout
+
+
+@pytest.mark.parametrize("version", [pytest.param(version, marks=[FULL] * (version != "2.19.1")) for version in MATRIX])
+def test_matrix(version):
+    HOME.mkdir(parents=True, exist_ok=True)
+    name = "tensorflow-macos" if satisfies(version, "<2.16") else "tensorflow"
+    fixes = set()
+    with tempfile.TemporaryDirectory(dir=HOME) as folder:
+        uv("install", "--no-cache", "--no-deps", "--target", folder, f"{name}=={version}")
+        for plugin, expected in (
+            (one, count) for group, count in zip(PLUGINS, MATRIX[version], strict=True) for one in group
+        ):
+            for old in Path(folder).glob("tensorflow_metal-*"):
+                shutil.rmtree(old)
+            shutil.copytree(plugin_folder(plugin), folder, dirs_exist_ok=True)
+            status, report = judge(folder)
+            errors = [finding for finding in report["findings"] if finding["severity"] == "error"]
+            assert (status, [error["code"] for error in errors]) == (
+                (1, ["metal.plugin-mismatch"]) if expected else (0, [])
+            ), plugin
+            assert satisfies(plugin, nearest("tensorflow", version).metal.links) == (not expected)
+            if expected:
+                assert ("Library not loaded" if expected == "N" else f"({expected} symbol") in errors[0]["evidence"][
+                    0
+                ], plugin
+                fixes.add(tuple(pins_of(folder)))
+    assert fixes and all(resolves(pins, "3.10") for pins in fixes)
+
+
+@FULL
+@pytest.mark.parametrize("name", [name for name in release_names() if load(name).metal.pairs])
+def test_pins_of_each_profile_resolve(tmp_path, name):
+    chosen = {}
+    for python in ("3.9", "3.10", "3.11", "3.12"):
+        if judge(tmp_path, "--profile", f"{name}-metal", python=python)[1]["fix"]:
+            chosen[python] = pins_of(tmp_path)
+    assert chosen and all(resolves(pins, python) for python, pins in chosen.items())
