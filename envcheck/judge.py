@@ -15,7 +15,7 @@ from envcheck.predict import Prediction, describe_stack
 from envcheck.registry import ACCELERATORS, CHECKS
 from envcheck.report.model import SEVERITIES, Finding, Skipped, Stack
 from envcheck.snapshot.files import Unrecorded
-from envcheck.workspace import ENV_FILE
+from envcheck.workspace import env_file
 
 _CPU_VENV = "to work on the CPU meanwhile, `envcheck run --cpu-venv DIR` makes a separate environment"
 
@@ -128,10 +128,10 @@ class Verdict:
         return findings
 
     def _earlier_fix(self) -> list[str]:
-        env_file = f"{self.case.workspace}/{ENV_FILE}"
+        path = env_file(self.case.workspace, self.case.host.system)
         with contextlib.suppress(Unrecorded):
-            if self.case.files.is_file(env_file) and not self.case.options.build:
-                return [f"an earlier fix wrote {env_file}; if this shell has not sourced it, that may be enough"]
+            if self.case.files.is_file(path) and not self.case.options.build:
+                return [f"an earlier fix wrote {path}; if this shell has not sourced it, that may be enough"]
         return []
 
     def stack(self) -> Stack:

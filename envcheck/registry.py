@@ -16,7 +16,7 @@ from envcheck.tpu.accelerator import TPU
 CHECKS: tuple[Check, ...] = (
     Check("profile", check_release),
     Check("platform.cpu", check_cpu, needs_hardware=True, systems=("Linux",)),
-    Check("platform.rosetta", check_rosetta),
+    Check("platform.rosetta", check_rosetta, needs_hardware=True, systems=("Darwin",)),
     Check("platform.macos", check_macos, systems=("Darwin",)),
     Check("platform.msvc", check_msvc, needs_hardware=True, systems=("Windows",)),
     Check("python.shadowing", check_shadowing, decides="import"),

@@ -2,7 +2,9 @@
 
 import posixpath
 
-ENV_FILE = "env.sh"
+
+def env_file(workspace: str, system: str) -> str:
+    return posixpath.join(workspace, "env.ps1" if system == "Windows" else "env.sh")
 
 
 def workspace_candidates(prefix: str, cwd: str) -> tuple[str, str]:

@@ -19,12 +19,12 @@ GAPS = ["metal.unsupported-op", "metal.wrong-results", "metal.xla-unsupported"]
 IMPORTS = [("_own", 1), ("_TF_Flat", FLAT), ("_objc_msgSend", FLAT), ("_weak", 1, 0x40), ("_malloc", 2)]
 
 
-def mac_tensorflow(version="2.19.1", name="tensorflow", install_name=CORE, tag=WHEEL):
+def mac_tensorflow(version="2.19.1", name="tensorflow", install_name=CORE, tag=WHEEL, cpu=0x0100000C):
     framework = "@rpath/libtensorflow_framework.2.dylib"
     files = {
         "tensorflow/__init__.py": f"# {version}" + "#" * len(name),
         "tensorflow/python/__init__.py": "",
-        "tensorflow/python/_pywrap_tensorflow_internal.so": dylib(install_name, [framework], exports=["_own"]),
+        "tensorflow/python/_pywrap_tensorflow_internal.so": dylib(install_name, [framework], exports=["_own"], cpu=cpu),
         "tensorflow/libtensorflow_framework.2.dylib": dylib(framework, exports=["_TF_Flat", "_elsewhere"]),
     }
     return package(name, version, files, ["numpy", "requests"], tag)
@@ -153,12 +153,16 @@ def test_third_party_plugin_is_told_from_apples(env):
 
 
 def test_rosetta(env):
-    mac(env.stock(mac_tensorflow("2.16.2", tag=f"{TAG}-{TAG}-macosx_10_15_x86_64")), machine="x86_64")
+    mac(env.stock(mac_tensorflow("2.16.2", tag=f"{TAG}-{TAG}-macosx_10_15_x86_64", cpu=0x01000007)), machine="x86_64")
     assert (env.run().codes(), env.run().report["fix"]) == (["metal.wrong-architecture"], None)
 
 
 def test_intel_mac(env):
-    mac(env.stock(mac_tensorflow("2.16.2", tag=f"{TAG}-{TAG}-macosx_10_15_x86_64")), machine="x86_64", apple=False)
+    mac(
+        env.stock(mac_tensorflow("2.16.2", tag=f"{TAG}-{TAG}-macosx_10_15_x86_64", cpu=0x01000007)),
+        machine="x86_64",
+        apple=False,
+    )
     assert (env.run().codes(), env.run("--require", "metal").codes()) == ([], ["metal.unavailable"])
 
 
@@ -186,7 +190,7 @@ def test_folder_says_what_it_skipped_and_infers_from_its_wheels(env):
     env.install(mac_tensorflow(), plugin())
     result = env.envcheck("run", "--path", env.site, "--format", "json")
     assert (result.status, result.stack["device"], result.stack["required"]) == (0, "metal", "metal")
-    assert [skipped["check"] for skipped in result.report["skipped"]] == ["pins.missing"]
+    assert [skipped["check"] for skipped in result.report["skipped"]] == ["platform.rosetta", "pins.missing"]
     assert folder(env, python="3.9").codes("error") == ["python.wrong-abi"]
 
 
@@ -235,3 +239,10 @@ def test_damage_never_raises(tmp_path, changes, size):
     facts = read_macho(str(path), "arm64")
     assert facts.fault or facts.architecture
     assert len(unbound_symbols(str(path), {"": [str(path)], CORE: [str(path)]}, "arm64")) <= len(data) // 16
+
+
+def test_architecture_comes_from_the_files_since_apples_tags_lie(env):
+    mac(env.stock(mac_tensorflow("2.12.0", "tensorflow-macos", tag=f"{TAG}-{TAG}-macosx_12_0_x86_64")))
+    assert env.run().codes("error") == env.envcheck("run", "--path", env.site, "--format", "json").codes("error") == []
+    intel = {"numpy/__init__.py": "", "numpy/core.so": dylib("core", cpu=0x01000007)}
+    assert env.install(package("numpy", "1.26.4", intel, tag=WHEEL)).run().codes("error") == ["python.wrong-abi"]

@@ -62,7 +62,7 @@ def test_powershell_script(env, name):
         "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
         "POWERSHELL_TELEMETRY_OPTOUT": "1",
     }
-    env.variables["POWERSHELL_UPDATECHECK"] = "Off"
+    env.variables |= {"POWERSHELL_UPDATECHECK": "Off", "PATH": f"{env.variables['PATH']}:/usr/bin"}
     assert env.run().report["fix"]["script"] == env.run().report["fix"]["script"] == f"{env.work}/envcheck-fix.ps1"
     (env.site / "tensorflow-2.15.1.dist-info/WHEEL").write_text(
         "Wheel-Version: 1.0\nTag: py3-none-any\n"

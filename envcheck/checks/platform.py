@@ -88,7 +88,18 @@ def _built_for_another(case: Case, member: Distribution) -> bool:
             and not member.fault
             and not satisfies(case.interpreter.version, published(case, case.profile).python)
         )
+    if case.host.system == "Darwin":  # Apple's arm64 wheels say x86_64 in their tags, so the files must decide
+        architecture = _mach_architecture(case, member) or case.host.machine
+        tags = [
+            [python, abi, platform.replace("x86_64", architecture).replace("arm64", architecture)]
+            for python, abi, platform in tags
+        ]
     return not any(_fits(case, abi, platform) for _, abi, platform in tags)
+
+
+def _mach_architecture(case: Case, member: Distribution) -> str:
+    extension = case.files.contents(member).extension
+    return case.files.macho(f"{member.location}/{extension}").architecture if extension else ""
 
 
 def _fits(case: Case, abi: str, platform: str) -> bool:

@@ -44,6 +44,7 @@ def read_contents(distribution: Distribution, importers: list[str], search_path:
         installer=read_text(os.path.join(metadata, "INSTALLER"), 64).strip(),
         tags=re.findall(r"^Tag: *(\S+)", read_text(os.path.join(metadata, "WHEEL")), re.M),
         modules=modules,
+        extension=next((path for path in record if path.endswith(".so") and path not in lost), ""),
         lost={path: lost[path] for path in sorted(lost, key=lambda p: (p not in vital, p.count("/")))[:_MOST_LISTED]},
         lost_count=len(lost),
         vital=bool(vital),

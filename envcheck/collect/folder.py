@@ -11,6 +11,7 @@ from envcheck.collect.disk import paths_in, portable, read_text
 from envcheck.collect.distributions import find_distributions
 from envcheck.collect.interpreter import markers
 from envcheck.collect.machine import Machine
+from envcheck.collect.macho import read_macho
 from envcheck.collect.plugins import find_plugins
 from envcheck.errors import UserError
 from envcheck.frameworks import FRAMEWORKS
@@ -39,7 +40,10 @@ def survey_folder(given: str, python_version: str | None, platform: str | None) 
     else:  # a wheel's tag is the oldest system that it runs on, which says nothing of the real one
         inferred = _host(platforms.most_common(1)[0][0], cwd) if platforms else None
         system, machine = (inferred.system, inferred.machine) if inferred else this_platform.uname()[::4]
-        host = Host(system, machine, cwd, absent=True)
+        if system == "Darwin":  # Apple's arm64 wheels say x86_64 in their tags
+            libraries = [path for package in paths_in(folder, "tensorflow") for path in paths_in(package, "lib")]
+            machine = next(filter(None, (read_macho(path, "arm64").architecture for path in libraries)), machine)
+        host = Host(system, machine, cwd, apple_silicon=(system, machine) == ("Darwin", "arm64"), absent=True)
     version = f"{release[1]}.{release[2]}{release[3] or ''}"
     described = {"implementation": "cpython", "implementation_version": version, "version": version, "release": ""}
     described |= {"os_name": "nt" if host.system == "Windows" else "posix", "system": host.system}

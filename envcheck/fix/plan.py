@@ -14,7 +14,7 @@ from envcheck.fix.installs import by_owner, held_to_bounds, merged
 from envcheck.fix.release import install_release
 from envcheck.snapshot.facts import Snapshot
 from envcheck.snapshot.files import Unrecorded
-from envcheck.workspace import ENV_FILE, workspace_candidates
+from envcheck.workspace import env_file, workspace_candidates
 
 if TYPE_CHECKING:
     from envcheck.judge import Judged, Verdict
@@ -51,7 +51,7 @@ class Plan(Struct, frozen=True):
 
     @property
     def env_file(self) -> str | None:
-        return f"{self.workspace}/{ENV_FILE}" if self.of(act.Variable) else None
+        return env_file(self.workspace, self.snapshot.host.system) if self.of(act.Variable) else None
 
     def of(self, kind: type[A]) -> list[A]:
         return [action for action in self.actions if isinstance(action, kind)]

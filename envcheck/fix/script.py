@@ -14,7 +14,6 @@ from envcheck.fix.powershell import powershell_text
 from envcheck.fix.shell import Quoter, comment, here_document
 from envcheck.text import listing, printable
 from envcheck.versions import numbers
-from envcheck.workspace import ENV_FILE
 
 _SIGNATURE = "{}# Written by envcheck ({:08x}); once edited, it is never overwritten.\n"
 _SH, _POWERSHELL = "#!/bin/sh\n", "\ufeff#Requires -Version 5.1\n"  # without the mark, 5.1 reads the ANSI code page
@@ -208,7 +207,9 @@ class _Script:
             lines += [self.quote.command("run mkdir -p", [hook.rpartition("/")[0]])] * (kind == "conda")
             source = f"if [ -f {env_file} ]; then . {env_file}; fi"
             lines.append(here_document(self.quote.command("run append_once", [hook]), source))
-        return "\n".join([*lines, "# shellcheck source=/dev/null", f'[ -n "$dry_run" ] || . "$work/{ENV_FILE}"'])
+        return "\n".join(
+            [*lines, "# shellcheck source=/dev/null", f'[ -n "$dry_run" ] || . {self.quote(self.plan.env_file or "")}']
+        )
 
     def _proof(self, proof: Proof) -> str:
         imports = f'{proof.ordinary_use}\nprint("{proof.title} imports.")'

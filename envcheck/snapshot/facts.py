@@ -58,6 +58,7 @@ class Contents(Fact, frozen=True):
     installer: str = ""
     tags: list[str] = []
     modules: dict[str, str] = {}  # import name: its largest source file, by which a second copy is recognised
+    extension: str = ""  # one of its compiled modules
     lost: dict[str, str] = {}  # some of the files that are gone or ruined, the vital ones first: what happened
     lost_count: int = 0
     vital: bool = False  # a lost file is one that importing the package loads

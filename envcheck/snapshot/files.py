@@ -86,7 +86,7 @@ class Files:
 
     def _step(self, folder: str, name: str, links: int) -> Place:
         if name in ("", ".", ".."):
-            return Place("folder", posixpath.dirname(folder) if name == ".." else folder)
+            return self._locate(posixpath.dirname(folder), links) if name == ".." else Place("folder", folder)
         path, entry = posixpath.join(folder, name), self._entry(folder, name)
         match entry:
             case "file" | "folder" | "absent" | "denied":
