@@ -128,9 +128,11 @@ class Case:
 
 
 def installed_framework(snapshot: Snapshot, packages: Packages, framework: Framework) -> Distribution | None:
-    """The distribution behind `import <framework>`. Files that no metadata claims get one with no version."""
+    """The distribution behind `import <framework>`. Files that no metadata claims get a made-up one."""
     rivals = [candidate for candidate in snapshot.distributions if candidate.name in framework.distributions]
     if rivals:
         return packages.winner(rivals)
     builds = (build for build in snapshot.builds if build.framework == framework.name)
-    return next((Distribution(framework.name, "", b.location, "", fault="it has no metadata") for b in builds), None)
+    return next(
+        (Distribution(framework.name, b.version, b.location, "", fault="it has no metadata") for b in builds), None
+    )

@@ -3,7 +3,7 @@
 from envcheck.checks.base import Accelerator, Check
 from envcheck.checks.installed import check_release
 from envcheck.checks.integrity import check_files, check_overlaps
-from envcheck.checks.native import check_native
+from envcheck.checks.native import check_native, check_plugins
 from envcheck.checks.pins import check_bounds, check_missing, check_requirements
 from envcheck.checks.platform import check_cpu, check_msvc, check_python
 from envcheck.checks.shadowing import check_shadowing
@@ -26,6 +26,7 @@ CHECKS: tuple[Check, ...] = (
     Check(
         "platform.libraries", check_native, after=("python.version", "pins.overlaps", "pins.files"), systems=("Linux",)
     ),
+    Check("platform.plugins", check_plugins, after=("platform.libraries", "pins.files"), systems=("Linux",)),
     Check("pins.bounds", check_bounds, after=("python.version",), decides="import"),
     Check("pins.missing", check_missing, after=("python.version",)),
     Check("pins.requirements", check_requirements, after=("python.version",), decides="import"),

@@ -49,8 +49,8 @@ def check_files(case: Case) -> Iterator[Problem]:
                 "warning",
                 f"What {member.label} requires is unknown: {member.fault}",
                 [f"{member.location}/{member.metadata}"],
-                effect="unknown" if member is case.distribution else "",
-                advice=[f"delete {member.metadata or 'the package'} from there, then install {member.name} again"],
+                effect="unknown" if member is case.distribution and not member.version else "",
+                advice=[f"delete {member.metadata}, then install {member.name} again"] * bool(member.metadata),
             )
     importable = any(module_in(case, entry.folder, case.framework.name) for entry in case.interpreter.path)
     if not (

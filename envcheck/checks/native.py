@@ -46,6 +46,17 @@ def check_native(case: Case) -> Iterator[Problem]:
         yield Problem("platform.missing-library", "error", message, evidence, "import", advice=advice)
 
 
+def check_plugins(case: Case) -> Iterator[Problem]:
+    """The import loads every device plugin that it finds, and does not catch their errors."""
+    plugins = [path for path in case.snapshot.plugins if path.endswith(".so")]
+    process = start(case, case.files, case.variables, entry_path(case)).process if plugins else None
+    for path in plugins:
+        if process and (failure := process.dlopen(path, process.program, symbols=False).failure):
+            message = f"{case.framework.title} loads the plugin {path} at import, and {describe(failure)}"
+            advice = ["uninstall the package that it came with, or give it what it needs"]
+            yield Problem("platform.broken-plugin", "error", message, effect="import", advice=advice)
+
+
 def _unshadow(case: Case, failure: Failure) -> list[Action]:
     winner = failure.lookup.winner if failure.lookup else None
     if actions := off_library_path(case, [winner] if winner else []):

@@ -5,14 +5,13 @@ them against under 1 ms here, so it serves as the reference in tests instead.
 """
 
 import os
-import re
 import struct
 from collections.abc import Iterator
 from functools import cached_property
 from typing import BinaryIO
 
 from envcheck.collect.disk import open_regular
-from envcheck.snapshot.facts import Elf
+from envcheck.snapshot.facts import RUNTIME_VERSION, Elf
 
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 14, 15, 29
@@ -20,9 +19,6 @@ _GNU_HASH, _VERSYM, _FLAGS_1, _VERDEF, _VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFF
 _NODEFLIB, _WEAK_VERSION, _HIDDEN, _GLOBAL_BINDING = 0x800, 2, 0x8000, 1
 _LARGEST_READ = 64 << 20
 _LONGEST_CHAIN = 1 << 16
-
-# The C and C++ runtimes never drop a symbol from a version, so finding the version settles these.
-_RUNTIME_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_")
 
 
 class Malformed(Exception):
@@ -180,7 +176,7 @@ class ElfFile:
         symbols = self._table(self._symbol_layout, self._at(_SYMTAB), count)
         indices = self._table("H", self._at(_VERSYM), count) if _VERSYM in self._tags else [(0,)] * count
         versions = {index: version for index, (_, version, _) in self._needed_versions.items()}
-        settled = {index for index, version in versions.items() if _RUNTIME_VERSION.match(version)}
+        settled = {index for index, version in versions.items() if RUNTIME_VERSION.match(version)}
         return [
             (self._bytes(name), versions.get(index, ""))
             for (name, info, section), (index,) in zip(symbols, indices, strict=True)

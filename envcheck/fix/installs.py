@@ -51,7 +51,7 @@ def held_to_bounds(case: Case, actions: list[Action]) -> list[Action]:
     held = as_requirements(b for b in bounds if case.packages.get(b.package) and not broken(case, b))
     if "numpy" in wanted:  # named without a version, these are moved only if they cannot live with the new NumPy
         held += filter(case.packages.get, case.profile.imports.if_present)
-    pin = [f"{case.distribution.name}=={case.version}"] if case.version else []
+    pin = [f"{case.distribution.name}=={case.version}"] if not case.distribution.fault else []
     return [Install("", (*pin, *held))]
 
 

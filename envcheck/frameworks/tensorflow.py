@@ -3,6 +3,8 @@
 import os
 import re
 
+from msgspec.structs import replace
+
 from envcheck.collect.disk import read_text
 from envcheck.frameworks.base import Framework
 from envcheck.snapshot.facts import Build
@@ -26,23 +28,20 @@ def read_build(location: str) -> Build | None:
     flag = _value(info, "is_cuda_build")
     is_cuda = flag == "True" if flag else bool(macros["CUDA_VERSION"]) if "CUDA_VERSION" in macros else None
     bounds = _protobuf_bounds(read_text(f"{folder}/core/framework/tensor_pb2.py"))
+    version = _value(read_text(f"{folder}/tools/pip_package/setup.py"), "_VERSION")
+    build = Build("tensorflow", location, folder, is_cuda, version=version, bounds=bounds)
     if not is_cuda:
         is_rocm = _value(info, "is_rocm_build") == "True"
-        rocm_version = _rocm_version(folder) if is_rocm else ""
-        return Build("tensorflow", location, folder, is_cuda, rocm=is_rocm, rocm_version=rocm_version, bounds=bounds)
+        return replace(build, rocm=is_rocm, rocm_version=_rocm_version(folder) if is_rocm else "")
     machine_code, ptx = _capabilities(info, macros)
-    return Build(
-        "tensorflow",
-        location,
-        folder,
-        cuda=True,
+    return replace(
+        build,
         cuda_version=dotted(macros.get("CUDA_VERSION") or _value(info, "cuda_version")),
         cudnn_version=_cudnn_version(folder) or dotted(macros.get("CUDNN_VERSION") or _value(info, "cudnn_version")),
         sonames=_sonames(macros),
         machine_code=machine_code,
         ptx=ptx,
         toolkit_path=macros.get("CUDA_TOOLKIT_PATH", ""),
-        bounds=bounds,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from envcheck.loader.search import Candidate, Loaded, Search
-from envcheck.snapshot.facts import Loader
+from envcheck.snapshot.facts import RUNTIME_VERSION, Loader
 from envcheck.snapshot.files import Files
 
 
@@ -109,9 +109,11 @@ class Process:
         for loaded in new:
             for name, versions in loaded.elf.needs_versions.items():
                 provider = self._known.get(name)
-                # A provider with no version table at all earns only a warning from glibc.
+                # A provider with no version table at all earns only a warning from glibc. But binding leaves the
+                # runtimes' symbols out, and a runtime without one is some other library under its name.
                 offered = provider.elf.versions if provider else []
-                if offered and (lacks := [version for version in versions if version not in offered]):
+                is_runtime = provider and RUNTIME_VERSION.match("".join(versions[:1]))
+                if (offered or is_runtime) and (lacks := [version for version in versions if version not in offered]):
                     lookup = next((lookup for lookup in lookups if lookup.name == name), None)
                     return Failure("version", name, loaded, lookup, lacks)
         return None

@@ -1,10 +1,14 @@
 """The snapshot's types. They are a stored format: add fields with defaults, and never change or remove one."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct, field
 
 FORMAT = 1
+
+# The C and C++ runtimes never drop a symbol from a version, so finding the version settles their symbols.
+RUNTIME_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_")
 
 
 class Fact(Struct, frozen=True, omit_defaults=True):
@@ -78,6 +82,7 @@ class Build(Fact, frozen=True):
     machine_code: list[str] = []  # compute capabilities
     ptx: list[str] = []
     toolkit_path: str = ""
+    version: str = ""  # for when its metadata is gone
     rocm: bool = False
     rocm_version: str = ""
     bounds: dict[str, str] = {}  # a profile's bound, by key: what these files really allow

@@ -80,7 +80,7 @@ def check_report(case, report, status):
 
 def check_fix(machine, case, report, flags):
     fix, building = report["fix"], "--build" in flags
-    checked = machine.run(needs.program("shellcheck"), fix["script"])
+    checked = machine.run("env", "-u", "LD_LIBRARY_PATH", needs.program("shellcheck"), fix["script"])
     assert checked.returncode == 0, checked.stdout
     for _ in range(2):
         done = machine.run("sh", fix["script"], network=True)
