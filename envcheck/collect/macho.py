@@ -19,7 +19,7 @@ _WEAK_DYLIB, _REEXPORT = 0x80000018, 0x8000001F
 _DYLIBS = (0xC, _WEAK_DYLIB, _REEXPORT, 0x80000023, 0x20)  # in file order, these are what ordinals count
 _TRIES = {0x22: 40, 0x80000022: 40, 0x80000033: 8}  # command: where it keeps the export trie's offset
 _TWO_LEVEL, _UNDEFINED_EXTERNAL, _WEAK_REFERENCE, _FLAT_ORDINAL = 0x80, 0x01, 0x40, 254
-_MOST_SYMBOLS = 4_000_000
+_MOST_SYMBOLS, _DEEPEST_TRIE = 4_000_000, 1024
 _DAMAGE = (struct.error, IndexError, ValueError, OverflowError)
 
 FLAT = ""  # in place of a library's name: the symbol may come from any
@@ -103,15 +103,19 @@ class MachOFile:
         tries = (self._unpack("II", offset + _TRIES[kind]) for kind, offset in self._commands if kind in _TRIES)
         root = next((start for start, size in tries if size), None)
         node = root
-        while root is not None and node is not None:
+        for _ in range(_DEEPEST_TRIE):
+            if root is None or node is None:
+                break
             terminal, offset = self._number(node)
-            if not name:
-                return bool(terminal)
+            if terminal and not name:
+                return True
             offset, node = offset + terminal + 1, None
             for _ in range(self._data[self._start + offset - 1]):
                 edge = self._bytes(offset)
                 child, offset = self._number(offset + len(edge) + 1)
-                if edge and name.startswith(edge):  # the name shrinks at each step, so a loop in the trie ends too
+                if name.startswith(edge) and (
+                    edge or not name
+                ):  # ld64 ends a name that starts another in an empty edge
                     name, node = name[len(edge) :], root + child
                     break
         return False

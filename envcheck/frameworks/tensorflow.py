@@ -28,8 +28,7 @@ def read_build(location: str) -> Build | None:
     flag = _value(info, "is_cuda_build")
     is_cuda = flag == "True" if flag else bool(macros["CUDA_VERSION"]) if "CUDA_VERSION" in macros else None
     bounds = _protobuf_bounds(read_text(f"{folder}/core/framework/tensor_pb2.py"))
-    version = _value(read_text(f"{folder}/tools/pip_package/setup.py"), "_VERSION")
-    build = Build("tensorflow", location, folder, is_cuda, version=version, bounds=bounds)
+    build = Build("tensorflow", location, folder, is_cuda, version=_version(folder), bounds=bounds)
     if not is_cuda:
         is_rocm = _value(info, "is_rocm_build") == "True"
         return replace(build, rocm=is_rocm, rocm_version=_rocm_version(folder) if is_rocm else "")
@@ -49,6 +48,13 @@ def _value(info: str, key: str) -> str:
     """build_info.py has been variables, a dict and a list of pairs."""
     found = re.search(rf"\b{key}['\"]?\s*[=:,]\s*['\"]?([\w.]+)", info)
     return found[1] if found else ""
+
+
+def _version(folder: str) -> str:
+    if stated := _value(read_text(f"{folder}/tools/pip_package/setup.py"), "_VERSION"):
+        return stated
+    header = read_text(f"{folder}/include/tensorflow/core/public/version.h")
+    return ".".join(re.findall(r"^#define TF_(?:MAJOR|MINOR|PATCH)_VERSION (\d+)", header, re.M))
 
 
 def _sonames(macros: dict[str, str]) -> dict[str, str]:

@@ -11,10 +11,10 @@ def _named(kind, text, gap):
 
 
 def _trie(names):
-    """One edge for each name, which will do while none is the start of another."""
+    """One edge for each name, which will do while none is the start of another; then an empty edge, as ld64 can."""
     size = 2 + sum(len(name) + 3 for name in names)
     edges = b"".join(name.encode() + bytes([0, size & 0x7F | 0x80, size >> 7]) for name in names)
-    return bytes([0, len(names)]) + edges + bytes([2, 0, 0, 0])
+    return bytes([0, len(names)]) + edges + bytes([0, 1, 0, (size + 5) & 0x7F | 0x80, (size + 5) >> 7, 2, 0, 0, 0])
 
 
 def dylib(name, needs=(), imports=(), exports=(), cpu=0x0100000C):
