@@ -9,8 +9,9 @@ from msgspec import Struct
 from envcheck.catalog.load import nearest
 from envcheck.catalog.schema import Profile
 from envcheck.frameworks.base import Framework
-from envcheck.packages import Need, Packages, satisfies
-from envcheck.snapshot.facts import Build, Distribution, Snapshot
+from envcheck.packages import Packages, satisfies
+from envcheck.requirements import Need
+from envcheck.snapshot.facts import Build, Contents, Distribution, Snapshot
 from envcheck.snapshot.files import Files
 from envcheck.versions import canonical
 from envcheck.workspace import workspace_candidates
@@ -112,6 +113,10 @@ class Case:
         below = self.packages.needs_below([self.distribution], skip=self.framework.distributions)
         vital = {need.name: modules[need.name] for need in below if modules.get(need.name)}
         return {self.distribution.name: self.framework.name, **vital}
+
+    def contents(self, member: Distribution) -> Contents:
+        """Every file is checked only where losing one could be an error."""
+        return self.files.contents(member, glance=member.name not in self.essential and member not in self.companions)
 
     @cached_property
     def is_partial(self) -> bool:

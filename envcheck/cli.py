@@ -130,6 +130,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get("ENVCHECK_DEBUG"):
             raise
         return _stop(CANNOT, f"internal error: {type(error).__name__}: {error} (ENVCHECK_DEBUG=1 shows where)")
+    gc.freeze()  # spares the collection at exit
     return status
 
 

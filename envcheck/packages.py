@@ -3,26 +3,13 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
-from typing import NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
+from envcheck.requirements import Need, parse_need
 from envcheck.snapshot.facts import Distribution, Snapshot
 from envcheck.snapshot.files import Files, Unrecorded
-from envcheck.versions import canonical, numbers
-
-
-class Need(NamedTuple):
-    """One declared requirement."""
-
-    by: Distribution
-    name: str
-    specifier: str
-    extras: frozenset[str] = frozenset()
-
-    def __str__(self) -> str:
-        return self.name + self.specifier
+from envcheck.versions import numbers
 
 
 @cache
@@ -42,6 +29,7 @@ def satisfies(version: str, specifier: str) -> bool:
 def simplified(specifier: str) -> str:
     """The same specifier with only its highest floor and its lowest ceiling."""
     clauses = list(dict.fromkeys(filter(None, specifier.replace(" ", "").split(","))))
+    clauses = [re.sub(r"^([<>]=?[\d.]+)\.\*$", r"\1", clause) for clause in clauses]  # old metadata has >=3.6.*
     if exact := next((clause for clause in clauses if re.fullmatch(r"==[\d.]+", clause)), None):
         clauses = [clause for clause in clauses if clause == exact or not satisfies(exact[2:], clause)]
     plain = [clause for clause in clauses if re.fullmatch(r"[<>]=?[\d.]+(\.?dev0?)?", clause)]
@@ -84,21 +72,10 @@ class Packages:
         key = (distribution.location, distribution.metadata, extra)
         if key not in self._needs:
             lines = [line for line in distribution.requires if bool(re.search(r";.*\bextra\b", line)) == bool(extra)]
-            self._needs[key] = [need for line in lines if (need := self._parse(distribution, line, extra))]
+            self._needs[key] = [
+                need for line in lines if (need := parse_need(distribution, line, {**self._markers, "extra": extra}))
+            ]
         return self._needs[key]
-
-    def _parse(self, by: Distribution, line: str, extra: str) -> Need | None:
-        try:
-            requirement = Requirement(line)
-        except InvalidRequirement:  # old releases have specifiers such as `>=3.6.*`
-            name = re.match(r"[A-Za-z0-9][\w.-]*(?=\s*[(<>=!~])", line)
-            return Need(by, canonical(name[0]), "") if name and ";" not in line else None
-        try:
-            if requirement.marker and not requirement.marker.evaluate({**self._markers, "extra": extra}):
-                return None
-        except (ValueError, KeyError):
-            return None
-        return Need(by, canonical(requirement.name), str(requirement.specifier), frozenset(requirement.extras))
 
     def needs_below(self, roots: Iterable[Distribution], skip: Collection[str] = ()) -> list[Need]:
         """The requirements of the roots, then those of all that these lead to. `skip` names are not entered."""

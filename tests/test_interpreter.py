@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from envcheck.collect.distributions import find_distributions
-from envcheck.collect.interpreter import find_python
+from envcheck.collect.launch import find_python
 from envcheck.collect.survey import survey
 from tests.support import needs
 from tests.support.replay import inside
@@ -42,7 +42,7 @@ def compare(python, tmp_path, **extra):
             pth.write(f"# comment\n{tmp_path}/listed\n/absent\n\nimport os; {code}\n")
             customize.write(code)
     with inside(work):
-        interpreter = survey(python, variables, None, ask_driver=False)[0].interpreter
+        interpreter = survey(python, variables, None)[0].interpreter
     assert not ran.exists()
     real = [folder or str(work) for folder in ask(python, "sys.path", variables, work)]
     assert [entry.folder for entry in interpreter.path] == list(dict.fromkeys(real))

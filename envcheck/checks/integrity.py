@@ -30,7 +30,7 @@ def is_stub(case: Case) -> bool:
 
 def check_files(case: Case) -> Iterator[Problem]:
     for member in case.tree:
-        contents, essential = case.files.contents(member), member.name in case.essential
+        contents, essential = case.contents(member), member.name in case.essential
         if contents.lost:
             fatal = contents.vital and (essential or member in case.companions)
             some = list(contents.lost.items())[:3]

@@ -11,7 +11,8 @@ from envcheck.checks.integrity import is_stub
 from envcheck.checks.shadowing import module_in
 from envcheck.fix.actions import Action, Install
 from envcheck.fix.provenance import where_from, without_its_folder
-from envcheck.packages import Need, satisfies
+from envcheck.packages import satisfies
+from envcheck.requirements import Need
 from envcheck.text import listing
 
 _CODES = {"numpy": "pins.numpy", "protobuf": "pins.protobuf"}
@@ -109,7 +110,7 @@ def _present_without_metadata(case: Case, need: Need) -> bool:
     module = case.profile.imports.packages.get(need.name)
     if module and any(module_in(case, entry.folder, module.replace(".", "/")) for entry in case.interpreter.path):
         return True
-    return case.files.contents(need.by).installer == "conda" and need.name not in case.essential
+    return case.contents(need.by).installer == "conda" and need.name not in case.essential
 
 
 def _missing(case: Case, needs: list[Need], unwanted: list[Need]) -> Problem:

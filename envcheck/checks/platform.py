@@ -75,7 +75,7 @@ def check_python(case: Case) -> Iterator[Problem]:
 
 
 def _built_for_another(case: Case, member: Distribution) -> bool:
-    contents = case.files.contents(member)
+    contents = case.contents(member)
     if contents.installer == "conda":
         return False
     if not satisfies(case.interpreter.version, member.requires_python) and member is case.distribution:
@@ -98,7 +98,7 @@ def _built_for_another(case: Case, member: Distribution) -> bool:
 
 
 def _mach_architecture(case: Case, member: Distribution) -> str:
-    extension = case.files.contents(member).extension
+    extension = case.contents(member).extension
     return case.files.macho(f"{member.location}/{extension}").architecture if extension else ""
 
 
@@ -111,7 +111,7 @@ def _fits(case: Case, abi: str, platform: str) -> bool:
 
 
 def _evidence(case: Case, member: Distribution) -> list[str]:
-    tags = case.files.contents(member).tags
+    tags = case.contents(member).tags
     return [*([f"{member.label} was built for {tags[0]}"] if tags else []), *where_from(case, member)]
 
 

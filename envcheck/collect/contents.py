@@ -19,8 +19,8 @@ def read_record(distribution: Distribution) -> dict[str, int | None]:
     """Python sources and libraries, with their sizes. Headers and data, which are most of a RECORD, are left out."""
     data = read_bytes(os.path.join(distribution.location, distribution.metadata, "RECORD"), 64 << 20)
     files: dict[str, int | None] = {}
-    for line in os.fsdecode(data.replace(b"\0", b"")).split("\n"):
-        if "/include/" in line:
+    for line in os.fsdecode(_without_headers(data).replace(b"\0", b"")).split("\n"):
+        if "/tests/" in line:
             continue
         row = next(csv.reader([line[:4096].replace("\r", "")])) if line[:1] == '"' else line.split(",")
         path, size = row[0], row[-1].rstrip()
@@ -29,11 +29,21 @@ def read_record(distribution: Distribution) -> dict[str, int | None]:
     return files
 
 
-def read_contents(distribution: Distribution, importers: list[str], search_path: list[str]) -> Contents:
+def _without_headers(record: bytes) -> bytes:
+    """TensorFlow lists some 15,000 headers. Where they stand together, they are cut out in one piece."""
+    start = record.rfind(b"\n", 0, max(record.find(b"/include/"), 0))
+    folder = record[start : record.find(b"/include/") + len(b"/include/")]
+    end = record.rfind(folder) if start > 0 else 0
+    together = start < end and record.count(b"\n", start, end) == record.count(folder, start, end)
+    return record[:start] + record[end:] if start > 0 and together else record
+
+
+def read_contents(distribution: Distribution, importers: list[str], search_path: list[str], glance: bool) -> Contents:
     """`importers` are the frameworks' modules: a lost source file is vital if they, or this package, load it."""
     metadata = os.path.join(distribution.location, distribution.metadata)
     record = read_record(distribution)
-    lost, changed = _compare(distribution.location, record)
+    seen = {path: size for path, size in record.items() if not glance or path.count("/") < 2}
+    lost, changed = _compare(distribution.location, seen)
     modules = _modules(record)
     vital = {path for path in lost if not path.endswith(".py") or path.removesuffix("/__init__.py") in modules}
     if lost and not vital:

@@ -1,13 +1,14 @@
 """A reader of the parts of an ELF file that the loader uses.
 
-It seeks rather than reads, since frameworks' libraries reach a gigabyte. pyelftools takes 60 to 100 ms for one of
+It maps rather than reads, since frameworks' libraries reach a gigabyte. pyelftools takes 60 to 100 ms for one of
 them against under 1 ms here, so it serves as the reference in tests instead.
 """
 
+import mmap
 import os
 import struct
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import BinaryIO
 
 from envcheck.collect.disk import open_regular
@@ -18,22 +19,29 @@ _NEEDED, _HASH, _STRTAB, _SYMTAB, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 14, 15
 _GNU_HASH, _VERSYM, _FLAGS_1, _VERDEF, _VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFC, 0x6FFFFFFE
 _NODEFLIB, _WEAK_VERSION, _HIDDEN, _GLOBAL_BINDING = 0x800, 2, 0x8000, 1
 _LARGEST_READ = 64 << 20
-_LONGEST_CHAIN = 1 << 16
+_LONGEST_CHAIN, _LONGEST_STRING = 1 << 16, 1 << 20
 
 
 class Malformed(Exception):
     """The file is not one that the loader could use. The message says why."""
 
 
+@cache
+def _record(layout: str, order: str, word: str) -> struct.Struct:
+    """W in a layout is a word of the file's class."""
+    return struct.Struct(order + layout.replace("W", word))
+
+
 class ElfFile:
     """An open ELF file of either class and byte order."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
         self._size = os.fstat(file.fileno()).st_size
-        start = file.read(64)
-        if not start:
+        if not self._size:
             raise Malformed("empty")
+        self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._offsets: dict[int, int] = {}
+        start = self._data[:64]
         if not start.startswith(b"\x7fELF"[: len(start)]):
             raise Malformed("not an ELF file")
         if len(start) < 64:
@@ -44,23 +52,24 @@ class ElfFile:
         self._order = "<" if start[5] == 1 else ">"
         self._word = "Q" if self.bits == 64 else "I"
         self._symbol_layout = "IBxH16x" if self.bits == 64 else "I8xBxH"  # name, info, section
-        self.machine, self._segments_at, self._segment_count = self._unpack("H4xWWW8xH", 18, pick=(0, 2, 4))
+        self.machine, _, self._segments_at, _, self._segment_count = self._unpack("H4xWWW8xH", 18)
 
     def _read(self, offset: int, size: int) -> bytes:
         if not 0 <= size <= _LARGEST_READ:
             raise Malformed("corrupt")
         if offset + size > self._size:
             raise Malformed("cut short")
-        self._file.seek(offset)
-        return self._file.read(size)
+        return self._data[offset : offset + size]
 
     def _table(self, layout: str, offset: int, count: int) -> list[tuple[int, ...]]:
-        layout = self._order + layout.replace("W", self._word)
-        return list(struct.iter_unpack(layout, self._read(offset, count * struct.calcsize(layout))))
+        record = _record(layout, self._order, self._word)
+        return list(record.iter_unpack(self._read(offset, count * record.size)))
 
-    def _unpack(self, layout: str, offset: int, pick: tuple[int, ...] = ()) -> tuple[int, ...]:
-        values = self._table(layout, offset, 1)[0]
-        return tuple(values[index] for index in pick) if pick else values
+    def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:
+        try:
+            return _record(layout, self._order, self._word).unpack_from(self._data, offset)
+        except (struct.error, OverflowError):
+            raise Malformed("cut short") from None
 
     @cached_property
     def _segments(self) -> list[tuple[int, ...]]:
@@ -82,23 +91,20 @@ class ElfFile:
 
     def _at(self, tag: int) -> int:
         """The file offset of the table that a dynamic tag points to."""
-        address = self._tags.get(tag, -1)
-        for kind, offset, start, size in self._segments:
-            if kind == _PT_LOAD and start <= address < start + size:
-                return offset + address - start
-        raise Malformed("corrupt")
-
-    @cached_property
-    def _strings_at(self) -> int:
-        return self._at(_STRTAB)
+        if tag not in self._offsets:
+            address = self._tags.get(tag, -1)
+            for kind, offset, start, size in self._segments:
+                if kind == _PT_LOAD and start <= address < start + size:
+                    return self._offsets.setdefault(tag, offset + address - start)
+            raise Malformed("corrupt")
+        return self._offsets[tag]
 
     def _bytes(self, index: int) -> bytes:
-        offset = self._strings_at + index
-        for size in (256, 1 << 15, 1 << 20):
-            text, end, _ = self._read(offset, min(size, self._size - offset)).partition(b"\0")
-            if end:
-                return text
-        raise Malformed("corrupt")
+        offset = self._at(_STRTAB) + index
+        end = self._data.find(b"\0", offset, offset + _LONGEST_STRING) if offset < self._size else -1
+        if end < 0:
+            raise Malformed("corrupt")
+        return self._data[offset:end]
 
     def _string(self, index: int) -> str:
         return os.fsdecode(self._bytes(index))
@@ -167,7 +173,7 @@ class ElfFile:
             return self._unpack("4xI", self._at(_HASH))[0]
         buckets, first, buckets_at = self._gnu_hash
         if buckets == 1 and self._unpack("I", buckets_at) == (0,):  # it exports nothing, and ld leaves `first` at 1
-            return max(first, (self._strings_at - self._at(_SYMTAB)) // struct.calcsize("=" + self._symbol_layout))
+            return max(first, (self._at(_STRTAB) - self._at(_SYMTAB)) // struct.calcsize("=" + self._symbol_layout))
         return first
 
     def imports(self) -> list[tuple[bytes, str]]:

@@ -1,57 +1,16 @@
-"""Finding the target interpreter, and asking it about itself."""
+"""What the target interpreter says of itself."""
 
 import json
 import os
 import re
-import sys
 from collections.abc import Mapping
 from typing import Any
 
-from envcheck.collect.child import Child, Outcome
-from envcheck.collect.disk import paths_in, portable, programs, python_in, read_text
+from envcheck.collect.child import Outcome
+from envcheck.collect.disk import paths_in, portable, read_text
 from envcheck.collect.reticulate import is_managed
 from envcheck.errors import UserError
 from envcheck.snapshot.facts import Interpreter, PathEntry
-
-TIMEOUT = 15.0
-# These would make the probe run the user's code, wait for input or print more than its answer.
-_WITHHELD = ("PYTHONPATH", "PYTHONSTARTUP", "PYTHONINSPECT", "PYTHONVERBOSE", "PYTHONWARNINGS", "PYTHONIOENCODING")
-
-
-def find_python(given: str | None, variables: Mapping[str, str]) -> str:
-    """The interpreter that `--python` names; without it, the one that `python` means in the user's shell."""
-    search_path = variables.get("PATH", os.defpath)
-    if given is None:
-        found = [path for name in ("python", "python3") for path in programs(name, search_path)]
-        if python := next((path for path in found if not _in_our_tool_environment(path, variables)), None):
-            return python
-        raise UserError("there is no python or python3 on PATH; name the interpreter with --python")
-    path = os.path.abspath(os.path.expanduser(given))
-    if os.path.isdir(path) and given:
-        path = python_in(path) or ""
-        if not path:
-            raise UserError(f"{given} is not a Python environment: it has no bin/python")
-    elif os.sep not in given and (found := programs(given, search_path)):
-        path = found[0]
-    if os.path.islink(path) and not os.path.exists(path):
-        raise UserError(f"{path} is a link to {os.path.realpath(path)}, which is gone; recreate the environment")
-    if not os.path.isfile(path):
-        raise UserError(f"no such interpreter: {given}")
-    return path
-
-
-def _in_our_tool_environment(python: str, variables: Mapping[str, str]) -> bool:
-    """uvx and pipx put envcheck's private environment first on PATH."""
-    prefix = os.path.dirname(os.path.dirname(python))
-    active = (variables.get("VIRTUAL_ENV"), variables.get("CONDA_PREFIX"))
-    if os.path.realpath(prefix) != os.path.realpath(sys.prefix) or prefix in active:
-        return False
-    marks = ("pipx_metadata.json", "uv-receipt.toml", "../../CACHEDIR.TAG", "../../../CACHEDIR.TAG")
-    return any(os.path.exists(os.path.join(prefix, mark)) for mark in marks)
-
-
-def probe_source(name: str) -> str:
-    return read_text(os.path.join(os.path.dirname(__file__), "probes", name))
 
 
 def probe_answers(output: str) -> dict[str, Any]:
@@ -60,11 +19,6 @@ def probe_answers(output: str) -> dict[str, Any]:
     for line in re.findall(r"^envcheck-probe (\{.*\})\r?$", output, re.M):
         answers |= json.loads(line)
     return answers
-
-
-def start_probe(python: str, variables: Mapping[str, str], timeout: float | None) -> Child:
-    kept = {name: value for name, value in variables.items() if name not in _WITHHELD}
-    return Child([python, "-S", "-B", "-c", probe_source("python.py")], kept, timeout or TIMEOUT)
 
 
 def read_answer(python: str, outcome: Outcome) -> dict[str, Any]:

@@ -75,8 +75,8 @@ class Machine:
     def unbound(self, path: str, providers: Mapping[str, Sequence[str]]) -> list[str]:
         return unbound_symbols(path, providers, self._architecture)
 
-    def contents(self, distribution: Distribution) -> Contents:
-        return read_contents(distribution, self._importers, self._search_path)
+    def contents(self, distribution: Distribution, glance: bool) -> Contents:
+        return read_contents(distribution, self._importers, self._search_path, glance)
 
     def shared_files(self, first: Distribution, second: Distribution) -> int:
         shared = read_record(first).keys() & read_record(second).keys()

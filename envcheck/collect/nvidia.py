@@ -2,23 +2,16 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 
 import msgspec
 
-from envcheck.collect.child import Child, Outcome, run_child
+from envcheck.collect.child import Outcome, run_child
 from envcheck.collect.disk import paths_in, programs, read_text
-from envcheck.collect.interpreter import probe_answers, probe_source
+from envcheck.collect.interpreter import probe_answers
+from envcheck.collect.launch import DRIVER_TIMEOUT
 from envcheck.collect.pci import display_cards, node_access
 from envcheck.snapshot.facts import DriverAnswer, Gpu, Nvidia
-
-TIMEOUT = 20.0  # without persistence mode, starting the driver takes a second or two for each GPU
-
-
-def start_probe(variables: Mapping[str, str], timeout: float | None) -> Child:
-    command = [sys.executable, "-I", "-S", "-B", "-c", probe_source("nvidia.py")]
-    return Child(command, variables, timeout or TIMEOUT)
 
 
 def read_nvidia(outcome: Outcome | None, variables: Mapping[str, str], timeout: float | None) -> Nvidia:
@@ -26,7 +19,7 @@ def read_nvidia(outcome: Outcome | None, variables: Mapping[str, str], timeout: 
     told = probe_answers(outcome.output) if outcome else {}
     gpus, version = msgspec.convert(told.pop("all_gpus", []), list[Gpu]), told.pop("driver_version", "")
     if outcome and not outcome.hung and not gpus:
-        gpus, version = _ask_nvidia_smi(variables, timeout or TIMEOUT) or (gpus, version)
+        gpus, version = _ask_nvidia_smi(variables, timeout or DRIVER_TIMEOUT) or (gpus, version)
     # A probe that never reached the driver says nothing about it; but merely loading the library can hang.
     if outcome and outcome.failure and (told or outcome.hung):
         told["failure"] = "hung" if outcome.hung else "crashed"

@@ -1,6 +1,5 @@
 """Runs the collectors, and puts their facts together."""
 
-import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -11,54 +10,38 @@ from envcheck import __version__
 from envcheck.collect import interpreter as python
 from envcheck.collect import nvidia
 from envcheck.collect.amd import read_amd
-from envcheck.collect.disk import portable
 from envcheck.collect.distributions import find_distributions, site_folders
 from envcheck.collect.elf import read_elf
 from envcheck.collect.host import conda_prefixes, read_host
+from envcheck.collect.launch import Probes
 from envcheck.collect.ldso import read_loader
 from envcheck.collect.machine import Machine
 from envcheck.collect.macos import with_macos
 from envcheck.collect.plugins import find_plugins
-from envcheck.collect.reticulate import find_reticulate_python, with_renviron
 from envcheck.collect.toolkits import find_cuda_folders
 from envcheck.collect.tpu import contact_tpu, read_tpu
 from envcheck.collect.variables import listed_variables
 from envcheck.collect.windows import find_dll_folders
-from envcheck.errors import UserError, reason
 from envcheck.frameworks import FRAMEWORKS
 from envcheck.snapshot.facts import FORMAT, Interpreter, Snapshot, TpuSettings
 from envcheck.snapshot.files import Files
 
-RETICULATE = "reticulate"
+
+def survey(target: str | None, variables: Mapping[str, str], timeout: float | None) -> tuple[Snapshot, Files]:
+    """The facts about a target, and a live view of files that adds each look-up to them. It opens no socket."""
+    with Probes(target, variables, timeout, ask_driver=True) as probes:
+        return gather(probes, TpuSettings(), use_network=False)
 
 
-def survey(
-    target: str | None,
-    variables: Mapping[str, str],
-    timeout: float | None,
-    *,
-    ask_driver: bool = True,
-    use_network: bool = False,
-    tpu: TpuSettings | None = None,
-) -> tuple[Snapshot, Files]:
-    """The facts about a target, and a live view of files that adds each look-up to them."""
-    try:
-        cwd = portable(os.getcwd())
-    except OSError as error:
-        raise UserError(f"cannot tell the current folder: {reason(error)}") from None
-    target, rule = find_reticulate_python(variables) if target == RETICULATE else (target, "")
-    executable = python.find_python(target, variables)
-    with contextlib.ExitStack() as children:
-        python_probe = children.enter_context(python.start_probe(executable, variables, timeout))
-        driver_probe = children.enter_context(nvidia.start_probe(variables, timeout)) if ask_driver else None
-        answer = python.read_answer(executable, python_probe.outcome())
-        snapshot = _of_target(answer, variables, cwd, timeout, rule)
-        snapshot = replace(
-            snapshot,
-            amd=read_amd(variables),
-            tpu=read_tpu(tpu or TpuSettings()),
-            nvidia=nvidia.read_nvidia(driver_probe.outcome() if driver_probe else None, variables, timeout),
-        )
+def gather(probes: Probes, tpu: TpuSettings, *, use_network: bool) -> tuple[Snapshot, Files]:
+    variables, timeout = probes.variables, probes.timeout
+    answer = python.read_answer(probes.executable, probes.python.outcome())
+    snapshot = replace(
+        _of_target(answer, variables, probes.cwd, timeout, probes.chosen_by),
+        amd=read_amd(variables),
+        tpu=read_tpu(tpu),
+        nvidia=nvidia.read_nvidia(probes.driver.outcome() if probes.driver else None, variables, timeout),
+    )
     if use_network:
         snapshot = replace(snapshot, tpu=contact_tpu(snapshot, variables, timeout))
     machine = Machine(
@@ -71,13 +54,6 @@ def survey(
         timeout=timeout,
     )
     return snapshot, Files(snapshot.lookups, machine)
-
-
-def variables_for(target: str | None) -> dict[str, str]:
-    """Ours; and for R, with what it adds at start-up. HOME is filled in, as Python finds the user's site without it."""
-    home = {"HOME": portable(path)} if (path := os.path.expanduser("~")) != "~" else {}
-    variables = home | dict(os.environ)
-    return with_renviron(variables) if target == RETICULATE else variables
 
 
 def _of_target(

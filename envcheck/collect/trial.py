@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 
 from envcheck.collect.child import Child
-from envcheck.collect.interpreter import probe_answers, probe_source
+from envcheck.collect.interpreter import probe_answers
+from envcheck.collect.launch import probe_source
 from envcheck.frameworks.base import Framework
 from envcheck.snapshot.facts import Trial
 from envcheck.text import without_credentials

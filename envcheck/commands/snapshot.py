@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 
 from envcheck.case import Options
-from envcheck.collect.survey import variables_for
+from envcheck.collect.launch import Probes, variables_for
 from envcheck.commands.subject import look
 from envcheck.diagnose import diagnose, rehearse
 from envcheck.errors import UserError, reason
@@ -20,7 +20,9 @@ from envcheck.userfiles import write_ours
 
 
 def main(arguments: Namespace) -> int:
-    snapshot, files = look(arguments, arguments.python, variables_for(arguments.python))
+    variables = variables_for(arguments.python)
+    probes = Probes(arguments.python, variables, arguments.timeout, ask_driver=True) if arguments.path is None else None
+    snapshot, files = look(arguments, probes)
     rehearse(snapshot, files)
     if not arguments.no_mask:
         snapshot = masked(snapshot, _user(), platform.node(), _meaning)
