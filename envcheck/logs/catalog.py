@@ -63,9 +63,9 @@ def causes() -> dict[str, Cause]:
 
 
 @cache
-def tf1_names() -> dict[str, list[str]]:
-    tables = msgspec.toml.decode(_read("tf1-names.toml"), type=dict[str, str])
-    return {module: names.split() for module, names in tables.items()}
+def removed_names() -> dict[str, dict[str, str]]:
+    """By package and submodule, separated by white space."""
+    return msgspec.toml.decode(_read("removed.toml"), type=dict[str, dict[str, str]])
 
 
 @cache

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from envcheck.catalog.load import load, release_names
 from envcheck.catalog.schema import Profile
-from envcheck.logs.catalog import tf1_names
+from envcheck.logs.catalog import removed_names
 from envcheck.logs.detail import NO_CAUSE, Detail
 from envcheck.logs.placement_advice import explain_placement
 from envcheck.logs.scan import Hit, Scan
@@ -157,13 +158,13 @@ def _wheels(hits: list[Hit], log: Scan) -> Detail:
     return Detail(evidence=[f"TensorFlow {_span(releases)} has wheels for 64-bit Python {releases[0].release.python}"])
 
 
-def _tf1_name(hits: list[Hit], log: Scan) -> Detail:
-    """A missing attribute is TensorFlow 1's only if that had it; otherwise it is a slip."""
+def _removed(package: str, hits: list[Hit], log: Scan) -> Detail:
+    """A missing name is old code's only if the old release had it; otherwise it is a slip."""
     for hit in hits:
-        module = re.sub(r"^(?:_core)?(?:\._api\.v2|\.python)?(?:\.compat\.v2)?\.?", "", hit.fields.get("module", ""))
-        module = module.replace("api._v2.keras.", "")
-        if hit.fields["name"] in tf1_names().get(module or "tf", []):
-            return Detail(fields={"name": f"{module}.{hit.fields['name']}".lstrip(".")})
+        path = re.sub(r"^(?:_core|\.(?:_api|api|_?v2|compat|src|_tf_keras\.keras)\b)*\.?", "", hit.fields.get("module", ""))
+        path = path.replace("api._v2.keras.", "")
+        if hit.fields["name"] in removed_names()[package].get(path or "top", "").split():
+            return Detail(fields={"name": f"{path}.{hit.fields['name']}".lstrip(".")})
     return Detail(code=NO_CAUSE)
 
 
@@ -171,9 +172,10 @@ DETAILS: dict[str, Callable[[list[Hit], Scan], Detail]] = {
     "capability": _capability,
     "cudnn": _cudnn,
     "driver": _driver,
+    "keras2-name": partial(_removed, "keras"),
     "libraries": _libraries,
     "placement": explain_placement,
-    "tf1-name": _tf1_name,
+    "tf1-name": partial(_removed, "tensorflow"),
     "versions": _versions,
     "wheels": _wheels,
 }

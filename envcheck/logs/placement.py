@@ -23,6 +23,7 @@ class Device(Struct, frozen=True):
     job: str = ""
     kind: str = ""  # upper case
     index: int | None = None
+    task: int | None = None
 
     def __str__(self) -> str:
         job = f"/job:{self.job}" if self.job not in ("", "localhost") else ""
@@ -52,7 +53,7 @@ class Placement(Struct, frozen=True, kw_only=True):
 
 _KIND = r"(?:XLA_)?(?:CPU|GPU|TPU)(?:_[A-Z_]{1,20})?"
 _DEVICE = re.compile(
-    r"(?=/)(?:/job:(?P<job>[\w-]+))?(?:/replica:\d+)?(?:/task:\d+)?(?:/(?:device:)?(?P<kind>(?!job|task|replica)[A-Z_]{2,24}):(?P<index>\d{1,5}|\*))?",
+    r"(?=/)(?:/job:(?P<job>[\w-]+))?(?:/replica:\d+)?(?:/task:(?P<task>\d{{1,6}}))?(?:/(?:device:)?(?P<kind>(?!job|task|replica)[A-Z_]{2,24}):(?P<index>\d{1,5}|\*))?",
     re.IGNORECASE,
 )
 _ROW = re.compile(rf"(?<![\w/:])([A-Z_]\w{{1,80}}):((?:[ \t]{{1,9}}{_KIND}\b(?!:)){{1,9}})")
@@ -103,10 +104,11 @@ def _first(text: str, *patterns: str) -> str:
 
 
 def _devices(text: str) -> list[Device]:
+    def number(digits: str | None) -> int | None:
+        return int(digits) if digits and digits.isdigit() else None
+
     return [
-        Device(
-            one["job"] or "", (one["kind"] or "").upper(), int(one["index"]) if (one["index"] or "").isdigit() else None
-        )
+        Device(one["job"] or "", (one["kind"] or "").upper(), number(one["index"]), number(one["task"]))
         for one in _DEVICE.finditer(text)
         if one["job"] or one["kind"]
     ]
@@ -132,7 +134,7 @@ def _wanted(text: str) -> Device | None:
 def _available(text: str) -> list[Device]:
     if kinds := _first(text, r"Registereddevices:\[([\w,]{1,200})\]"):
         return [Device(kind=kind) for kind in kinds.split(",")]
-    return _devices(_first(text, r"availabledevices(?:are)?:?\[?(/[\w/:,-]{1,8000})"))
+    return _devices(_first(text, r"availabledevices(?:are)?:?\[?(/[\w/:,-]{1,30000})"))
 
 
 def _op(text: str, node: str) -> str:

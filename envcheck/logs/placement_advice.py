@@ -168,7 +168,15 @@ def _no_device(error: Placement, log: Scan, code: Dialect) -> Detail:
         )
     if wanted.job not in ("", "localhost", *jobs):
         return _no_job(error, wanted, log, code)
-    present = [device for device in error.available if device.kind == wanted.kind]
+    in_task = [one for one in error.available if wanted.job in ("", one.job) and wanted.task in (None, one.task)]
+    if wanted.job and error.available and not in_task:
+        return Detail(
+            code="placement.job-not-in-cluster",
+            message=f"{_subject(error)} is pinned to task {wanted.task} of /job:{wanted.job}, which the session cannot see",
+            advice=["see that the task is running, and that every process has the same cluster spec and device filters"],
+            futile="soft placement, which never crosses tasks",
+        )
+    present = [device for device in in_task if device.kind == wanted.kind]
     if not present:
         return _gpu_missing(error)
     return Detail(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ BLOCK = 128 << 10
 _ALWAYS_READ = 2  # blocks at the start; the last one is always read too
 _OVERLAP, _LOOKAHEAD = 2 << 10, 32 << 10
 _MOST_HITS = 24  # of one signature
+_MOST_MATCHES = 200  # of one pattern in one block
 _QUOTED = 240
 
 _EXCEPTION = r"(?:\b[A-Z]\w{0,60}(?:Error|Exception)|\bException|\berrors(?:_impl)?\.[A-Z]\w{1,40})\b"
@@ -95,7 +97,7 @@ def _read(page: Page, last_line: int, result: Scan) -> None:
     haystack = Haystack(page.text)
     for name, candidate in patterns():
         hits = result.hits.get(name, [])
-        for match in haystack.matches(candidate):
+        for match in islice(haystack.matches(candidate), _MOST_MATCHES):
             if len(hits) >= _MOST_HITS or page.numbers[page.index(match.start())] > last_line:
                 break
             hit = _hit(name, page, match)
