@@ -35,7 +35,10 @@ def main(arguments: Namespace) -> int:
         report = replace(report, skipped=[*report.skipped, Skipped("the end of the log", reader.damage)])
     crashes: list[str] = []
     if arguments.python is not None:
-        report, crashes = _with_environment(arguments, explanation, report)
+        try:
+            report, crashes = _with_environment(arguments, explanation, report)
+        except UserError as error:  # a piped log cannot be read again, so its answer is still given
+            crashes = [str(error)]
     severities = {finding.severity for finding in report.findings}
     failed = "error" in severities or (arguments.strict and "warning" in severities)
     report = replace(report, ok=not failed and not crashes)

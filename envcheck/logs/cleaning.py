@@ -5,7 +5,7 @@ import json
 import re
 from bisect import bisect_right
 from collections import Counter
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 # Colour and cursor codes; titles and links; colour codes whose escape was spelled out or lost in a paste.
 ESCAPES = r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,400}(?:\x07|\x1b\\)|[()][0-B])"
@@ -20,6 +20,7 @@ _PREFIX = re.compile(
       | \d{1,5}:(?=\ |$)                                                # srun --label
       | \[[a-z]{0,12}\d{1,5}\]:                                         # torchrun
       | \[\d{1,5},\d{1,5}\]\ ?<std(?:out|err)>:                         # mpirun
+      | \[[\w.-]{1,30}\](?=\ ) | std(?:out|err):(?=\ )                 # Skaffold, Tilt, Ansible
       | \[pod/[\w./-]{1,200}\] | \[[\d:.TZ\ -]{8,30}\]                  # kubectl --prefix; Jenkins
       | \([\w.]{0,60}\ ?pid=\d{1,9}(?:,\ ip=[\d.]{7,15})?\)             # Ray
       | [A-Z][a-z]{2}\ [\ \d]\d\ [\d:]{8}\ [\w.-]{1,64}\ [\w.-]{1,40}\[\d{1,9}\]:  # syslog
@@ -30,6 +31,7 @@ _PREFIX = re.compile(
 )
 _JSON_KEYS = ("log", "message", "textPayload", "MESSAGE", "msg", "data")
 _NEW_RECORD = re.compile(r"\s\s|\d{4}-\d\d-\d\d[ T]|[IWEF](?:\d{4})? |Traceback|[\w.]{0,80}(?:Error|Warning)\b|ERROR")
+_NAME_START, _NAME_END = re.compile(r" '[\w.]{1,90}$"), re.compile(r"[\w.]{0,90}'(?!\w)")  # of one quoted name
 _NARROWEST, _WIDEST = 40, 320
 
 
@@ -46,7 +48,7 @@ class Page:
             for number, line in enumerate(raw.replace("\0", "").split("\n"), first_line)
             for part in without_escapes(_unpacked(line)).rstrip("\r\n").replace("\r", "\n").split("\n")
         ]
-        numbered = _unwrapped(numbered)
+        numbered = _unwrapped(_without_own_prefix(numbered))
         self.numbers = [number for number, _ in numbered]
         self.lines = [line.rstrip() for _, line in numbered]
         self.starts = list(accumulate((len(line) + 1 for line in self.lines), initial=0))
@@ -75,21 +77,36 @@ def _bare(line: str) -> str:
         line = line[prefix.end() :]
     if "&" in line and re.search(r"&(?:#39|#x27|quot|lt|gt);", line):
         line = html.unescape(line)
-    return line.replace("\\_", "_").replace("\xa0", " ").replace("\b", "").removesuffix("\u2502")
+    if line.endswith("\u2502"):
+        line = line[:-1].rstrip() + " "
+    return line.replace("\\_", "_").replace("\xa0", " ").replace("\b", "")
+
+
+def _without_own_prefix(numbered: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Whatever stands before both `Traceback` and its first frame is a prefix too, of a kind that is not listed."""
+    for (_, line), (_, following) in pairwise(numbered):
+        lead, found, _ = line[:200].partition("Traceback (most recent call last):")
+        if found and lead.strip():
+            prefix = re.compile(r"\d{1,20}".join(map(re.escape, re.split(r"\d+", lead.rstrip()))) + " ?")
+            if prefix.match(following):
+                return [
+                    (number, text[hit.end() :] if (hit := prefix.match(text)) else text) for number, text in numbered
+                ]
+    return numbered
 
 
 def _unwrapped(numbered: list[tuple[int, str]]) -> list[tuple[int, str]]:
     """Join the lines that a terminal broke at its width, which shows as the length of the longest lines."""
     lengths = Counter(len(line) for _, line in numbered)
     width = max(lengths)
-    if not _NARROWEST <= width <= _WIDEST or (lengths[width] < 2 and width % 20):
-        return numbered
+    is_wrapped = _NARROWEST <= width <= _WIDEST and (lengths[width] > 1 or width % 20 == 0)
     joined: list[tuple[int, str]] = []
-    is_open = False
+    last = ""
     for number, line in numbered:
-        if is_open and not _NEW_RECORD.match(line) and not line.startswith(joined[-1][1][:8]):
+        is_full = is_wrapped and len(last) == width and not _NEW_RECORD.match(line) and not line.startswith(last[:8])
+        if is_full or (_NAME_END.match(line) and _NAME_START.search(last[-100:])):
             joined[-1] = (joined[-1][0], joined[-1][1] + line)
         else:
             joined.append((number, line))
-        is_open = len(line) == width
+        last = line
     return joined

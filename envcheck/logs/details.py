@@ -161,7 +161,9 @@ def _wheels(hits: list[Hit], log: Scan) -> Detail:
 def _removed(package: str, hits: list[Hit], log: Scan) -> Detail:
     """A missing name is old code's only if the old release had it; otherwise it is a slip."""
     for hit in hits:
-        path = re.sub(r"^(?:_core|\.(?:_api|api|_?v2|compat|src|_tf_keras\.keras)\b)*\.?", "", hit.fields.get("module", ""))
+        path = re.sub(
+            r"^(?:_core|\.(?:_api|api|_?v2|compat|src|_tf_keras\.keras)\b)*\.?", "", hit.fields.get("module", "")
+        )
         path = path.replace("api._v2.keras.", "")
         if hit.fields["name"] in removed_names()[package].get(path or "top", "").split():
             return Detail(fields={"name": f"{path}.{hit.fields['name']}".lstrip(".")})

@@ -53,7 +53,8 @@ class Placement(Struct, frozen=True, kw_only=True):
 
 _KIND = r"(?:XLA_)?(?:CPU|GPU|TPU)(?:_[A-Z_]{1,20})?"
 _DEVICE = re.compile(
-    r"(?=/)(?:/job:(?P<job>[\w-]+))?(?:/replica:\d+)?(?:/task:(?P<task>\d{{1,6}}))?(?:/(?:device:)?(?P<kind>(?!job|task|replica)[A-Z_]{2,24}):(?P<index>\d{1,5}|\*))?",
+    r"(?=/)(?:/job:(?P<job>[\w-]+))?(?:/replica:\d+)?(?:/task:(?P<task>\d{1,6}))?"
+    r"(?:/(?:device:)?(?P<kind>(?!job|task|replica)[A-Z_]{2,24}):(?P<index>\d{1,5}|\*))?",
     re.IGNORECASE,
 )
 _ROW = re.compile(rf"(?<![\w/:])([A-Z_]\w{{1,80}}):((?:[ \t]{{1,9}}{_KIND}\b(?!:)){{1,9}})")

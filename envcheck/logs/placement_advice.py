@@ -172,8 +172,10 @@ def _no_device(error: Placement, log: Scan, code: Dialect) -> Detail:
     if wanted.job and error.available and not in_task:
         return Detail(
             code="placement.job-not-in-cluster",
-            message=f"{_subject(error)} is pinned to task {wanted.task} of /job:{wanted.job}, which the session cannot see",
-            advice=["see that the task is running, and that every process has the same cluster spec and device filters"],
+            message=f"{_subject(error)} is pinned to task {wanted.task} of /job:{wanted.job}, which is not in sight",
+            advice=[
+                "see that the task is running, and that every process has the same cluster spec and device filters"
+            ],
             futile="soft placement, which never crosses tasks",
         )
     present = [device for device in in_task if device.kind == wanted.kind]

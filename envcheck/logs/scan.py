@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from msgspec import Struct
 
@@ -30,6 +30,7 @@ _FAILURE = re.compile(
     re.MULTILINE,
 )
 _RELAYED = re.compile(r"ChildFailedError|CalledProcessError|ProcessExitedException")  # a launcher's, after the real one
+_LOGGER = re.compile(r"\.(?:cc|h|py):\d+\] ")
 _FRAME = re.compile(r"\s{0,12}File |\S{1,300}\.py(?::\d{1,6}:)? in ")
 _NUMBERED_SOURCE = re.compile(r"\s{0,12}\d{1,5} [\s\u2502]{0,60}(?:raise |assert |print\(|[\w.]{1,40}\(|f?[\"'#])")
 
@@ -50,7 +51,7 @@ class Failure(Struct, frozen=True):
     line: int
     quote: str
     context: str  # with the statement that raised it, and the rest of its message
-    frame: str  # the line that names the file in which it was raised
+    frame: str  # the line that names the file that raised it, or that asked for the missing attribute
 
 
 class Scan(Struct):
@@ -105,12 +106,20 @@ def _read(page: Page, last_line: int, result: Scan) -> None:
                 hits.append(hit)
         if hits:
             result.hits[name] = hits
-    if failures := [page.index(match.start()) for match in _FAILURE.finditer(page.text)]:
-        index = next((index for index in failures[::-1] if not _RELAYED.search(page.lines[index][:200])), failures[-1])
-        lines = [line[:1000] for line in page.lines[max(0, index - 2) : index + 3]]
-        around = "\n".join(line for line in lines if not _FRAME.match(line))
-        frame = next((line for line in page.lines[max(0, index - 12) : index][::-1] if _FRAME.match(line)), "")
-        result.last_failure = Failure(page.numbers[index], _quote(page.lines[index], 0), around, frame[:1000])
+    result.last_failure = _last_failure(page) or result.last_failure
+
+
+def _last_failure(page: Page) -> Failure | None:
+    indexes = [page.index(match.start()) for match in _FAILURE.finditer(page.text)]
+    if not indexes:
+        return None
+    index = next((index for index in indexes[::-1] if not _RELAYED.search(page.lines[index][:200])), indexes[-1])
+    before = [line[:1000] for line in page.lines[max(0, index - 12) : index]]
+    statement = [line for line in before[-2:] if line.startswith((" ", "-->", "---")) and not _FRAME.match(line)]
+    rest = takewhile(lambda line: not _LOGGER.search(line[:200]), page.lines[index + 1 : index + 3])
+    context = "\n".join(line[:1000] for line in [*statement, page.lines[index], *rest])
+    frame = next((line for line in before[::-1] if _FRAME.match(line) and "__getattr__" not in line), "")
+    return Failure(page.numbers[index], _quote(page.lines[index], 0), context, frame)
 
 
 def _repeats(hit: Hit, earlier: Hit) -> bool:
@@ -125,7 +134,8 @@ def _hit(name: str, page: Page, match: re.Match[str]) -> Hit | None:
     if signature.code and _NUMBERED_SOURCE.match(lead):  # IPython shows the lines around one that failed
         return None
     end = page.starts[min(page.index(match.end() - 1) + 2, len(page.lines))]
-    beside = page.text[max(page.starts[index], match.start() - 300) : min(end, match.end() + 2000)]
+    start = max(min(page.starts[index], match.start() - 20), match.start() - 300, 0)  # a little more, for wrapped lines
+    beside = page.text[start : min(max(end, match.end() + 400), match.end() + 2000)]
     if any(pattern(source).regex.search(beside) for source in signature.unless_beside):
         return None
     fields = {key: re.sub(r"\s+", " ", text.replace("\n", "")) for key, text in match.groupdict().items() if text}
@@ -146,7 +156,7 @@ def _quote(line: str, column: int) -> str:
     """The part of a line around a column, without a logger's time stamp and source file."""
     start = max(0, column - 2000)
     line, column = without_credentials(line[start : column + 2000]), column - start
-    if header := re.search(r"\.(?:cc|h|py):\d+\] ", line[: column + 1]):
+    if header := _LOGGER.search(line[: column + 1]):
         line, column = line[header.end() :], column - header.end()
     if column > _QUOTED // 2 and len(line) > _QUOTED:
         line = "..." + line[column - _QUOTED // 3 :]
