@@ -18,9 +18,6 @@ _ABOUT_DEVICES = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_IMPORTS = re.compile(r"ImportError|SystemError|numpy", re.IGNORECASE)
-_NAMES_NO_CAUSE = re.compile(
-    r"ChildFailedError|CalledProcessError|ProcessExitedException|Segmentation fault|Fatal Python"
-)
 _SLIP = re.compile(r"[\w.]{0,80}\b(?:Attribute|FileNotFound|InvalidArgument|Key|ModuleNotFound|Name|Syntax|Type)Error")
 _PATH = re.compile(r"(?<![\w:])[\w.~:-]{0,80}(?:[/\\][\w.-]{1,80}){2,40}")
 
@@ -82,7 +79,7 @@ def _roots(found: list[Suspect]) -> list[Suspect]:
 
 def _accounts_for(root: Suspect, failure: Failure) -> bool:
     """Whether a fault that the program survived at first can be why it raised this."""
-    if failure.line <= root.line or _NAMES_NO_CAUSE.search(failure.quote):
+    if failure.line <= root.line or failure.is_mute:
         return True
     if root.code.startswith(("pins.", "platform.", "python.")):
         return bool(_ABOUT_IMPORTS.search(failure.quote))

@@ -22,7 +22,7 @@ class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, r
     framework: str | None = None  # default: the one that the log's lines come from
     needs: list[str] = []  # it counts only if one of these was seen,
     unless: list[str] = []  # and none of these
-    unless_beside: list[str] = []  # patterns that void a match, on its own line or the next
+    unless_beside: list[str] = []  # patterns that void a match, on its own line or just after
     becomes: dict[str, str] = {}  # seen: the signature that then takes its place
     follows: list[str] = []  # patterns of the codes that it is a mere consequence of, besides those of its code
     vague: bool = False  # any other signature of its code says more

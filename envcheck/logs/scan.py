@@ -16,7 +16,7 @@ BLOCK = 128 << 10
 _ALWAYS_READ = 2  # blocks at the start; the last one is always read too
 _OVERLAP, _LOOKAHEAD = 2 << 10, 32 << 10
 _MOST_HITS = 24  # of one signature
-_MOST_MATCHES = 200  # of one pattern in one block
+_MOST_MATCHES = 100  # of one pattern in one block
 _QUOTED = 240
 
 _EXCEPTION = r"(?:\b[A-Z]\w{0,60}(?:Error|Exception)|\bException|\berrors(?:_impl)?\.[A-Z]\w{1,40})\b"
@@ -29,7 +29,11 @@ _FAILURE = re.compile(
     r"|^(?:Segmentation fault|Fatal Python error|Bus error|Killed$)|^[\d:. -]{0,30}F(?:\d{4})? .{0,200}\.(?:cc|h):\d",
     re.MULTILINE,
 )
-_RELAYED = re.compile(r"ChildFailedError|CalledProcessError|ProcessExitedException")  # a launcher's, after the real one
+# What a launcher, a shell or a CI system says after the real error.
+_RELAYED = re.compile(
+    r"ChildFailedError|CalledProcessError|ProcessExitedException|^Error: .{0,80}\bexit(?:ed with)? (?:code|status)"
+    r"|^(?:Segmentation fault|Fatal Python error)"
+)
 _LOGGER = re.compile(r"\.(?:cc|h|py):\d+\] ")
 _FRAME = re.compile(r"\s{0,12}File |\S{1,300}\.py(?::\d{1,6}:)? in ")
 _NUMBERED_SOURCE = re.compile(r"\s{0,12}\d{1,5} [\s\u2502]{0,60}(?:raise |assert |print\(|[\w.]{1,40}\(|f?[\"'#])")
@@ -52,6 +56,7 @@ class Failure(Struct, frozen=True):
     quote: str
     context: str  # with the statement that raised it, and the rest of its message
     frame: str  # the line that names the file that raised it, or that asked for the missing attribute
+    is_mute: bool = False  # it is an abort, or only relays a failure, so it says nothing of the reason
 
 
 class Scan(Struct):
@@ -119,7 +124,8 @@ def _last_failure(page: Page) -> Failure | None:
     rest = takewhile(lambda line: not _LOGGER.search(line[:200]), page.lines[index + 1 : index + 3])
     context = "\n".join(line[:1000] for line in [*statement, page.lines[index], *rest])
     frame = next((line for line in before[::-1] if _FRAME.match(line) and "__getattr__" not in line), "")
-    return Failure(page.numbers[index], _quote(page.lines[index], 0), context, frame)
+    is_mute = any(kind.search(page.lines[index][:200]) for kind in (_RELAYED, _LOGGER))
+    return Failure(page.numbers[index], _quote(page.lines[index], 0), context, frame, is_mute)
 
 
 def _repeats(hit: Hit, earlier: Hit) -> bool:

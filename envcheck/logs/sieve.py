@@ -17,7 +17,7 @@ GRAM, STRIDE = 8, 4
 _DECORATION = re.compile(rb"\x1b\[[0-9;]{0,40}[A-Za-z]")
 _SPELLED_DECORATION = re.compile(rb"\\(?:u001b\[[0-9;]{0,40}[A-Za-z]|[nt])")
 _READINGS = 6  # of one signature; later repeats add nothing
-_NEAR_MISSES, _NEAR_MISSES_EACH = 500, 2  # in all; and of one pattern, once those are spent
+_NEAR_MISSES, _NEAR_MISSES_EACH = 300, 2  # in all; and of one pattern, once those are spent
 
 Wording = tuple[str, Pattern, list[bytes]]
 

@@ -69,8 +69,15 @@ def test_noise_is_a_note_unless_something_else_went_wrong():
             + traceback("RuntimeError: operator torchvision::nms does not exist"),
             "pins.numpy",
         ),
+        (
+            "Error: Valid installation of TensorFlow not found.\n"
+            + traceback("TypeError: Descriptors cannot be created directly."),
+            "pins.protobuf",
+        ),
+        (f"{NO_LIBRARIES}Error: Process completed with exit code 1.\n", "cuda.missing-library"),
+        (f"{NO_LIBRARIES}F tensorflow/core/kernels/a.cc:7] Check failed: stream != nullptr\n", "cuda.missing-library"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_consequences_fold_into_their_cause(log, root):
     assert codes(log) == [root]
