@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ BLOCK = 128 << 10
 _ALWAYS_READ = 2  # blocks at the start; the last one is always read too
 _OVERLAP, _LOOKAHEAD = 2 << 10, 32 << 10
 _MOST_HITS = 24  # of one signature
+_MOST_MATCHES = 100  # of one pattern in one block
 _QUOTED = 240
 
 _EXCEPTION = r"(?:\b[A-Z]\w{0,60}(?:Error|Exception)|\bException|\berrors(?:_impl)?\.[A-Z]\w{1,40})\b"
@@ -27,7 +29,12 @@ _FAILURE = re.compile(
     r"|^(?:Segmentation fault|Fatal Python error|Bus error|Killed$)|^[\d:. -]{0,30}F(?:\d{4})? .{0,200}\.(?:cc|h):\d",
     re.MULTILINE,
 )
-_RELAYED = re.compile(r"ChildFailedError|CalledProcessError|ProcessExitedException")  # a launcher's, after the real one
+# What a launcher, a shell or a CI system says after the real error.
+_RELAYED = re.compile(
+    r"ChildFailedError|CalledProcessError|ProcessExitedException|^Error: .{0,80}\bexit(?:ed with)? (?:code|status)"
+    r"|^(?:Segmentation fault|Fatal Python error)"
+)
+_LOGGER = re.compile(r"\.(?:cc|h|py):\d+\] ")
 _FRAME = re.compile(r"\s{0,12}File |\S{1,300}\.py(?::\d{1,6}:)? in ")
 _NUMBERED_SOURCE = re.compile(r"\s{0,12}\d{1,5} [\s\u2502]{0,60}(?:raise |assert |print\(|[\w.]{1,40}\(|f?[\"'#])")
 
@@ -48,7 +55,8 @@ class Failure(Struct, frozen=True):
     line: int
     quote: str
     context: str  # with the statement that raised it, and the rest of its message
-    frame: str  # the line that names the file in which it was raised
+    frame: str  # the line that names the file that raised it, or that asked for the missing attribute
+    is_mute: bool = False  # it is an abort, or only relays a failure, so it says nothing of the reason
 
 
 class Scan(Struct):
@@ -95,7 +103,7 @@ def _read(page: Page, last_line: int, result: Scan) -> None:
     haystack = Haystack(page.text)
     for name, candidate in patterns():
         hits = result.hits.get(name, [])
-        for match in haystack.matches(candidate):
+        for match in islice(haystack.matches(candidate), _MOST_MATCHES):
             if len(hits) >= _MOST_HITS or page.numbers[page.index(match.start())] > last_line:
                 break
             hit = _hit(name, page, match)
@@ -103,12 +111,21 @@ def _read(page: Page, last_line: int, result: Scan) -> None:
                 hits.append(hit)
         if hits:
             result.hits[name] = hits
-    if failures := [page.index(match.start()) for match in _FAILURE.finditer(page.text)]:
-        index = next((index for index in failures[::-1] if not _RELAYED.search(page.lines[index][:200])), failures[-1])
-        lines = [line[:1000] for line in page.lines[max(0, index - 2) : index + 3]]
-        around = "\n".join(line for line in lines if not _FRAME.match(line))
-        frame = next((line for line in page.lines[max(0, index - 12) : index][::-1] if _FRAME.match(line)), "")
-        result.last_failure = Failure(page.numbers[index], _quote(page.lines[index], 0), around, frame[:1000])
+    result.last_failure = _last_failure(page) or result.last_failure
+
+
+def _last_failure(page: Page) -> Failure | None:
+    indexes = [page.index(match.start()) for match in _FAILURE.finditer(page.text)]
+    if not indexes:
+        return None
+    index = next((index for index in indexes[::-1] if not _RELAYED.search(page.lines[index][:200])), indexes[-1])
+    before = [line[:1000] for line in page.lines[max(0, index - 12) : index]]
+    statement = [line for line in before[-2:] if line.startswith((" ", "-->", "---")) and not _FRAME.match(line)]
+    rest = takewhile(lambda line: not _LOGGER.search(line[:200]), page.lines[index + 1 : index + 3])
+    context = "\n".join(line[:1000] for line in [*statement, page.lines[index], *rest])
+    frame = next((line for line in before[::-1] if _FRAME.match(line) and "__getattr__" not in line), "")
+    is_mute = any(kind.search(page.lines[index][:200]) for kind in (_RELAYED, _LOGGER))
+    return Failure(page.numbers[index], _quote(page.lines[index], 0), context, frame, is_mute)
 
 
 def _repeats(hit: Hit, earlier: Hit) -> bool:
@@ -123,7 +140,8 @@ def _hit(name: str, page: Page, match: re.Match[str]) -> Hit | None:
     if signature.code and _NUMBERED_SOURCE.match(lead):  # IPython shows the lines around one that failed
         return None
     end = page.starts[min(page.index(match.end() - 1) + 2, len(page.lines))]
-    beside = page.text[max(page.starts[index], match.start() - 300) : min(end, match.end() + 2000)]
+    start = max(min(page.starts[index], match.start() - 20), match.start() - 300, 0)  # a little more, for wrapped lines
+    beside = page.text[start : min(max(end, match.end() + 400), match.end() + 2000)]
     if any(pattern(source).regex.search(beside) for source in signature.unless_beside):
         return None
     fields = {key: re.sub(r"\s+", " ", text.replace("\n", "")) for key, text in match.groupdict().items() if text}
@@ -144,7 +162,7 @@ def _quote(line: str, column: int) -> str:
     """The part of a line around a column, without a logger's time stamp and source file."""
     start = max(0, column - 2000)
     line, column = without_credentials(line[start : column + 2000]), column - start
-    if header := re.search(r"\.(?:cc|h|py):\d+\] ", line[: column + 1]):
+    if header := _LOGGER.search(line[: column + 1]):
         line, column = line[header.end() :], column - header.end()
     if column > _QUOTED // 2 and len(line) > _QUOTED:
         line = "..." + line[column - _QUOTED // 3 :]
