@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 from envcheck import __version__
 from envcheck.errors import UserError, reason
@@ -54,19 +55,32 @@ def _add_delivery(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ignore", metavar="CODE", action="append", default=[], help="leave out these findings")
 
 
+def _terminal_width() -> int:
+    with contextlib.suppress(OSError, ValueError):
+        return os.get_terminal_size().columns or 80
+    return 80
+
+
 def build_parser() -> argparse.ArgumentParser:
+    # Left to itself, argparse imports shutil and measures the terminal again for every argument.
+    formatter = partial(argparse.HelpFormatter, width=_terminal_width() - 2)
     parser = argparse.ArgumentParser(
         prog="envcheck",
         description="Says whether TensorFlow will import and use the accelerator, why not, and how to repair it.",
         epilog="Exit status: 0 no error, 1 an error was found, 2 envcheck could not do its job.",
         allow_abbrev=False,
+        formatter_class=formatter,
     )
     parser.add_argument("--version", action="version", version=f"envcheck {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            allow_abbrev=False,
+            formatter_class=formatter,
         )
 
     run = command("run", "diagnose, and write the fix script")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=/t/)[\w-]{20,}(?=/)")
-_QUERY = re.compile(r"(://[^\s?]*)\?[^\s;]*")
+_CREDENTIALS = r"(?<=://)[^/\s]*@|(?<=/t/)[\w-]{20,}(?=/)"
+_QUERY = r"(://[^\s?]*)\?[^\s;]*"
 
 
 def printable(text: str) -> str:
@@ -22,7 +22,7 @@ def _escape(char: str) -> str:
 
 def without_credentials(text: str) -> str:
     """Drop the user, password, conda token and query string of every URL."""
-    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text)) if "://" in text else text
+    return re.sub(_QUERY, r"\1", re.sub(_CREDENTIALS, "", text)) if "://" in text else text
 
 
 def listing(words: Iterable[str], most: int = 4, last: str = "and") -> str:

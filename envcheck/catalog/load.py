@@ -1,12 +1,12 @@
 """Finding profiles by name, and merging each with those that it extends."""
 
 import os
-import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import msgspec
+import tomli
 
 from envcheck.catalog.schema import Profile
 from envcheck.catalog.validate import validate_file, validate_merged
@@ -14,11 +14,6 @@ from envcheck.errors import UserError, reason
 from envcheck.text import did_you_mean
 from envcheck.userfiles import decode_text
 from envcheck.versions import numbers
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 Layer = dict[str, Any]
 
@@ -89,7 +84,7 @@ def _locate(name: str, base: str, trail: tuple[str, ...]) -> tuple[str, str]:
 def _read(path: str) -> Layer:
     try:
         with open(path, "rb") as file:
-            layer = tomllib.loads(decode_text(file.read()))
+            layer = tomli.loads(decode_text(file.read()))
     except (OSError, UnicodeError) as error:
         raise UserError(f"cannot read the profile {path}: {reason(error)}") from None
     except (ValueError, RecursionError) as error:

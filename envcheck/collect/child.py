@@ -36,11 +36,9 @@ class Child:
 
     def __init__(self, command: Sequence[str], variables: Mapping[str, str], timeout: float) -> None:
         self._timeout, self._deadline = timeout, time.monotonic() + timeout
-        self._process: subprocess.Popen[bytes] | None = None
         self._failure = ""
-        self._output, self._errors = bytearray(), bytearray()
         try:
-            self._process = subprocess.Popen(
+            self._process: subprocess.Popen[bytes] | None = subprocess.Popen(
                 command,
                 env=variables,
                 stdin=subprocess.DEVNULL,
@@ -50,34 +48,37 @@ class Child:
                 start_new_session=True,
             )
         except OSError as error:
-            self._failure = f"cannot be started: {reason(error)}"
-            return
-        self._readers = [_start(_drain, self._process.stdout, self._output, False)]
-        self._readers.append(_start(_drain, self._process.stderr, self._errors, True))
-        self._waiter = _start(self._process.wait)  # Popen.wait polls when it is given a timeout
+            self._process, self._failure = None, f"cannot be started: {reason(error)}"
 
     def __enter__(self) -> "Child":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._process and self._waiter.is_alive():
+        if self._process and self._process.poll() is None:
             _kill_tree(self._process.pid)
-            self._waiter.join(_GRACE)  # one that is stuck in a driver cannot be killed, and is left behind
+            with contextlib.suppress(subprocess.TimeoutExpired):  # one stuck in a driver cannot be killed, and is left
+                self._process.wait(_GRACE)
 
     def outcome(self, watch: Callable[[str], None] | None = None) -> Outcome:
         """Wait for the end or the deadline. `watch` is shown the output so far, a few times a second."""
-        if self._process is None:
+        process, output, errors = self._process, bytearray(), bytearray()
+        if process is None:
             return Outcome("", "", self._failure)
-        while watch and self._waiter.is_alive() and time.monotonic() + _GLANCE < self._deadline:
-            watch(os.fsdecode(bytes(self._output)))
-            self._waiter.join(_GLANCE)
-        self._waiter.join(max(0.0, self._deadline - time.monotonic()))
-        status = self._process.returncode
+        readers = [_start(_drain, process.stdout, output, False), _start(_drain, process.stderr, errors, True)]
+        while process.poll() is None and (left := self._deadline - time.monotonic()) > 0:
+            if readers[0].is_alive():  # the end of the output is noticed at once, whereas Popen.wait polls
+                readers[0].join(min(left, _GLANCE))
+            else:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(min(left, _GLANCE))
+            if watch:
+                watch(os.fsdecode(bytes(output)))
+        status = process.returncode
         self.__exit__()
-        for reader in self._readers:
+        for reader in readers:
             reader.join(_GRACE)
         failure = f"did not answer within {self._timeout:g} s" if status is None else describe_status(status)
-        return Outcome(os.fsdecode(bytes(self._output)), os.fsdecode(bytes(self._errors)), failure, status is None)
+        return Outcome(os.fsdecode(bytes(output)), os.fsdecode(bytes(errors)), failure, status is None)
 
 
 def run_child(command: Sequence[str], variables: Mapping[str, str], timeout: float) -> Outcome:

@@ -6,12 +6,11 @@ import re
 
 from envcheck.collect.disk import read_bytes, read_text
 from envcheck.collect.elf import read_elf
-from envcheck.collect.imports import loaded_at_import
 from envcheck.snapshot.facts import Contents, Distribution
 
 _LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|dylib|pyd|dll)$")
 # Slimmed images delete these on purpose.
-_DISPOSABLE = re.compile(r"(^|/)(tests?|examples?|docs?|benchmarks?|include)/|(^|/)(test_|conftest)|_tests?\.")
+_DISPOSABLE = r"(^|/)(tests?|examples?|docs?|benchmarks?|include)/|(^|/)(test_|conftest)|_tests?\."
 _MOST_LISTED = 40
 
 
@@ -47,6 +46,8 @@ def read_contents(distribution: Distribution, importers: list[str], search_path:
     modules = _modules(record)
     vital = {path for path in lost if not path.endswith(".py") or path.removesuffix("/__init__.py") in modules}
     if lost and not vital:
+        from envcheck.collect.imports import loaded_at_import
+
         expected = {os.path.join(distribution.location, path): path for path in lost}
         loaded = loaded_at_import([*importers, *modules], search_path, set(expected))
         vital = {path for full, path in expected.items() if full in loaded}
@@ -77,7 +78,7 @@ def _compare(location: str, record: dict[str, int | None]) -> tuple[dict[str, st
                 continue
             changed += 1
             damage = "empty" if not found else read_elf(full).fault if re.search(r"\.so($|\.\d)", path) else ""
-        if damage and not _DISPOSABLE.search(path):
+        if damage and not re.search(_DISPOSABLE, path):
             lost[path] = damage
     return lost, changed
 

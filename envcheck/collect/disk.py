@@ -18,7 +18,8 @@ def read_bytes(path: str, limit: int = 1 << 16) -> bytes:
     """The start of a file, or nothing if it cannot be read."""
     try:
         with open_regular(path) as file:
-            return file.read(limit)
+            size = os.fstat(file.fileno()).st_size  # 0 in /proc; and a large read costs a large allocation
+            return file.read(min(limit, size or limit))
     except (OSError, ValueError):
         return b""
 

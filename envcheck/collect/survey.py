@@ -16,12 +16,10 @@ from envcheck.collect.host import conda_prefixes, read_host
 from envcheck.collect.launch import Probes
 from envcheck.collect.ldso import read_loader
 from envcheck.collect.machine import Machine
-from envcheck.collect.macos import with_macos
 from envcheck.collect.plugins import find_plugins
 from envcheck.collect.toolkits import find_cuda_folders
 from envcheck.collect.tpu import contact_tpu, read_tpu
 from envcheck.collect.variables import listed_variables
-from envcheck.collect.windows import find_dll_folders
 from envcheck.frameworks import FRAMEWORKS
 from envcheck.snapshot.facts import FORMAT, Interpreter, Snapshot, TpuSettings
 from envcheck.snapshot.files import Files
@@ -67,10 +65,10 @@ def _of_target(
     folders = [entry.folder for entry in interpreter.path]
     builds = [build for framework in FRAMEWORKS for folder in folders if (build := framework.read_build(folder))]
     absent = [f.name for f in FRAMEWORKS if all(build.framework != f.name for build in builds)]
-    return Snapshot(
+    snapshot = Snapshot(
         format=FORMAT,
         envcheck=__version__,
-        host=with_macos(host, variables, timeout) if host.system == "Darwin" else host,
+        host=host,
         variables=listed_variables(variables),
         interpreter=interpreter,
         distributions=find_distributions(folders),
@@ -78,9 +76,17 @@ def _of_target(
         elsewhere={name: _installed_elsewhere(name, interpreter, variables, cwd) for name in absent},
         loader=loader,
         cuda_folders=find_cuda_folders(interpreter, loader, variables, cwd) if loader else [],
-        dll_folders=find_dll_folders(interpreter.prefix, variables) if host.system == "Windows" else [],
         plugins=find_plugins(interpreter, variables),
     )
+    if host.system == "Darwin":
+        from envcheck.collect.macos import with_macos
+
+        return replace(snapshot, host=with_macos(host, variables, timeout))
+    if host.system == "Windows":
+        from envcheck.collect.windows import find_dll_folders
+
+        return replace(snapshot, dll_folders=find_dll_folders(interpreter.prefix, variables))
+    return snapshot
 
 
 def _installed_elsewhere(module: str, interpreter: Interpreter, variables: Mapping[str, str], cwd: str) -> list[str]:

@@ -1,8 +1,6 @@
 """The work of `envcheck run`: diagnose, write the script, perhaps apply it, and report."""
 
 import os
-import subprocess
-import sys
 from argparse import Namespace
 
 from msgspec.structs import replace
@@ -11,21 +9,17 @@ from envcheck.case import Options
 from envcheck.catalog.load import load
 from envcheck.collect.child import describe_status
 from envcheck.collect.launch import Probes, variables_for
-from envcheck.commands.delivery import ignored_codes, offer_fix, show_report
+from envcheck.commands.delivery import ignored_codes, show_report
 from envcheck.commands.subject import look
 from envcheck.diagnose import Diagnosis, diagnose
 from envcheck.errors import UserError
 from envcheck.fix.actions import changed_variables
 from envcheck.fix.helpers import VENV_MARK
 from envcheck.fix.plan import Plan
-from envcheck.fix.script import is_powershell, is_unedited, render
-from envcheck.fix.summary import summarize
-from envcheck.report.model import Finding, Fix
-from envcheck.report.output import complain, write_lines
-from envcheck.report.text import Line, verbatim
+from envcheck.report.model import Finding
+from envcheck.report.output import complain
 from envcheck.snapshot.files import Files
 from envcheck.snapshot.store import load_snapshot
-from envcheck.userfiles import write_ours
 
 
 def examine(arguments: Namespace, probes: Probes | None) -> int:
@@ -33,18 +27,31 @@ def examine(arguments: Namespace, probes: Probes | None) -> int:
     diagnosis = _diagnose(arguments, options, probes)
     if options.cpu_venv and diagnosis.plan is None:
         raise UserError("cannot make a CPU environment: no release has a wheel for this Python and machine")
-    fix = offer_fix(arguments, diagnosis.plan) if diagnosis.plan else None
-    report = replace(diagnosis.report, fix=fix)
-    if arguments.apply and diagnosis.plan and fix:
-        diagnosis = _apply(arguments, options, diagnosis.plan, fix)
-        report = diagnosis.report
-    show_report(arguments, report)
-    if options.build and diagnosis.plan and not report.ok and not report.applied:
-        _show_script(arguments, diagnosis.plan)
+    if diagnosis.plan:
+        diagnosis = _with_fix(arguments, options, diagnosis, diagnosis.plan)
+    else:
+        show_report(arguments, diagnosis.report)
+    report = diagnosis.report
     for crash in diagnosis.crashes:
         complain(crash)
     failed = any(finding.severity == "error" for finding in report.findings)
     return 0 if report.ok else 2 if diagnosis.crashes and not failed else 1
+
+
+def _with_fix(arguments: Namespace, options: Options, diagnosis: Diagnosis, plan: Plan) -> Diagnosis:
+    from envcheck.commands.scripts import execute, offer_fix, show_script
+    from envcheck.fix.summary import summarize
+
+    fix = offer_fix(arguments, plan)
+    if arguments.apply:
+        diagnosis = _after_applying(arguments, options, plan, execute(plan))
+        report = replace(diagnosis.report, applied=fix, fix=diagnosis.plan and summarize(diagnosis.plan, None))
+    else:
+        report = replace(diagnosis.report, fix=fix)
+    show_report(arguments, report)
+    if options.build and not (report.ok or arguments.apply):
+        show_script(arguments, plan)
+    return diagnosis
 
 
 def _options(arguments: Namespace) -> Options:
@@ -90,9 +97,7 @@ def _diagnose(arguments: Namespace, options: Options, probes: Probes | None) -> 
     )
 
 
-def _apply(arguments: Namespace, options: Options, plan: Plan, applied: Fix) -> Diagnosis:
-    """Run the script, with its output on standard error, and diagnose what it leaves."""
-    status = _execute(plan)
+def _after_applying(arguments: Namespace, options: Options, plan: Plan, status: int) -> Diagnosis:
     variables = variables_for(arguments.python)
     if not (options.build or status):  # a later CMD sources nothing, so an image is judged without the env file
         variables = changed_variables(variables, plan.actions)
@@ -100,30 +105,9 @@ def _apply(arguments: Namespace, options: Options, plan: Plan, applied: Fix) -> 
     if options.cpu_venv and not status:
         options = replace(options, cpu_venv=None, require="cpu")
     after = _diagnose(arguments, options, Probes(python, variables, arguments.timeout, ask_driver=not options.build))
-    report = replace(after.report, applied=applied, fix=summarize(after.plan, None) if after.plan else None)
+    report = after.report
     if status:
         advice = ["see its output above; it is safe to run again"]
         failure = Finding("fix.failed", "error", None, f"The fix script {describe_status(status)}", advice=advice)
         report = replace(report, ok=False, findings=[failure, *report.findings])
     return replace(after, report=report)
-
-
-def _execute(plan: Plan) -> int:
-    def run(*command: str | bytes) -> int:
-        sys.stderr.flush()
-        return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode
-
-    if not is_powershell(plan):
-        return run("/bin/sh", "-c", render(plan), "envcheck-fix.sh")
-    import tempfile
-
-    with tempfile.TemporaryDirectory() as folder:
-        write_ours(path := os.path.join(folder, "envcheck-fix.ps1"), render(plan), is_unedited)
-        return run("powershell", "-NoProfile", "-ExecutionPolicy", "Bypass", "-File", path)
-
-
-def _show_script(arguments: Namespace, plan: Plan) -> None:
-    """A failed image build loses its files, so its log must hold the repair."""
-    title = Line("The repair ", "bold", "(add --apply to this step to run it):")
-    lines = [Line(), title, *verbatim(os.fsdecode(render(plan)))]
-    write_lines(lines, sys.stderr if arguments.format == "json" else sys.stdout)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from envcheck.case import Options
 from envcheck.collect.survey import survey
-from envcheck.commands.delivery import ignored_codes, offer_fix
+from envcheck.commands.delivery import ignored_codes
+from envcheck.commands.scripts import offer_fix
 from envcheck.diagnose import diagnose
 from envcheck.errors import UserError, reason
 from envcheck.logs.analysis import Explanation, explain

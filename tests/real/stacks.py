@@ -4,19 +4,15 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
+import tomli
+
 from tests.support import needs
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 HOME = Path(os.environ.get("LAB_HOME", Path(tempfile.gettempdir()) / "envcheck-lab")).resolve()
-LAB = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())
+LAB = tomli.loads(Path(__file__).with_name("cases.toml").read_text())
 
 
 def run(*command, **options):

@@ -70,7 +70,18 @@ def pins_of(folder):
 
 
 def resolves(pins, python):
-    found = uv("compile", "--only-binary", ":all:", "-", python=python, input="\n".join(pins), stdout=-1, text=True)
+    # The oldest releases pin a NumPy that has no arm64 wheel; Apple had people take it from conda.
+    depth = ["--no-deps"] * any(re.match(r"tensorflow-macos==2\.[56]\.", pin) for pin in pins)
+    found = uv(
+        "compile",
+        *depth,
+        *([] if depth else ["--only-binary", ":all:"]),
+        "-",
+        python=python,
+        input="\n".join(pins),
+        stdout=-1,
+        text=True,
+    )
     return "tensorflow-metal==" in found.stdout
 
 

@@ -102,16 +102,14 @@ def main():
     path = list(sys.path)
     user_site = getattr(site, "USER_SITE", None)
     sys.path[:] = [folder for folder in path if folder in STDLIB or not is_site_folder(folder)]
-    import sysconfig
-
     implementation = getattr(sys, "implementation", None)
     uname = getattr(os, "uname", lambda: ("Windows", "", "", "", os.environ.get("PROCESSOR_ARCHITECTURE", "")))()
     facts = {
         "executable": text(sys.executable),
         "prefix": text(sys.prefix),
         "base_prefix": text(getattr(sys, "real_prefix", getattr(sys, "base_prefix", sys.prefix))),
-        "stdlib": text(sysconfig.get_path("stdlib")),
-        "site_packages": text(sysconfig.get_path("purelib")),
+        "stdlib": text(os.path.dirname(os.__file__)),
+        "site_packages": text(install_folder(site)),
         "path": [[text(folder), origin(folder, user_site)] for folder in path],
         "safe_path": SAFE_PATH,
         "preloaded": sorted(name for name in PRELOADED if "." not in name and not name.startswith("_")),
@@ -129,6 +127,14 @@ def main():
         "macos": __import__("platform").mac_ver()[0] if sys.platform == "darwin" else "",
     }
     sys.stdout.write("\nenvcheck-probe " + encode(facts) + "\n")
+
+
+def install_folder(site):
+    # type: (Any) -> Any
+    """Where pip would install. sysconfig takes as long as all the rest, and a venv has no need of it."""
+    if getattr(sys, "base_prefix", sys.prefix) != sys.prefix:
+        return next(filter(is_site_folder, site.getsitepackages()))
+    return __import__("sysconfig").get_path("purelib")
 
 
 def is_site_folder(folder):
