@@ -1,5 +1,3 @@
-import sys
+from envcheck.cli import entry
 
-from envcheck.cli import main
-
-sys.exit(main())
+entry()

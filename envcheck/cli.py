@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from functools import partial
+from typing import NoReturn
 
 from envcheck import __version__
 from envcheck.errors import UserError, reason
@@ -144,8 +145,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get("ENVCHECK_DEBUG"):
             raise
         return _stop(CANNOT, f"internal error: {type(error).__name__}: {error} (ENVCHECK_DEBUG=1 shows where)")
-    gc.freeze()  # spares the collection at exit
     return status
+
+
+def entry() -> NoReturn:
+    """The program. It leaves without Python's teardown, which would add a twentieth to a run."""
+    status = main()
+    with contextlib.suppress(OSError):
+        sys.stderr.flush()
+    os._exit(status)
 
 
 def _interrupt(number: int, _: object) -> None:

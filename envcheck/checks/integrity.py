@@ -48,7 +48,7 @@ def check_files(case: Case) -> Iterator[Problem]:
                 "pins.corrupt-metadata",
                 "warning",
                 f"What {member.label} requires is unknown: {member.fault}",
-                [f"{member.location}/{member.metadata}"],
+                [member.metadata_path],
                 effect="unknown" if member is case.distribution and not member.version else "",
                 advice=[f"delete {member.metadata}, then install {member.name} again"] * bool(member.metadata),
             )

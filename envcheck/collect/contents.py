@@ -16,7 +16,7 @@ _MOST_LISTED = 40
 
 def read_record(distribution: Distribution) -> dict[str, int | None]:
     """Python sources and libraries, with their sizes. Headers and data, which are most of a RECORD, are left out."""
-    data = read_bytes(os.path.join(distribution.location, distribution.metadata, "RECORD"), 64 << 20)
+    data = read_bytes(f"{distribution.metadata_path}/RECORD", 64 << 20)
     files: dict[str, int | None] = {}
     for line in os.fsdecode(_without_headers(data).replace(b"\0", b"")).split("\n"):
         if "/tests/" in line:
@@ -39,7 +39,7 @@ def _without_headers(record: bytes) -> bytes:
 
 def read_contents(distribution: Distribution, importers: list[str], search_path: list[str], glance: bool) -> Contents:
     """`importers` are the frameworks' modules: a lost source file is vital if they, or this package, load it."""
-    metadata = os.path.join(distribution.location, distribution.metadata)
+    metadata = distribution.metadata_path
     record = read_record(distribution)
     seen = {path: size for path, size in record.items() if not glance or path.count("/") < 2}
     lost, changed = _compare(distribution.location, seen)

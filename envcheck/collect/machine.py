@@ -4,9 +4,12 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
+import msgspec
+
+from envcheck.collect.background import in_background
 from envcheck.collect.child import run_child
 from envcheck.collect.contents import read_contents, read_record
 from envcheck.collect.disk import open_regular
@@ -35,6 +38,7 @@ class Machine:
         self._program, self._loader, self._variables = program, loader, variables
         self._search_path, self._importers, self._timeout = list(search_path), list(importers), timeout
         self._architecture = architecture
+        self._ahead: Callable[[], object] = lambda: None
 
     def entry(self, path: str) -> str:
         try:
@@ -75,7 +79,22 @@ class Machine:
     def unbound(self, path: str, providers: Mapping[str, Sequence[str]]) -> list[str]:
         return unbound_symbols(path, providers, self._architecture)
 
+    def read_ahead(self, distributions: Sequence[Distribution]) -> None:
+        """Start on the contents of these, which the checks are sure to ask for: thousands of files each."""
+
+        def work() -> dict[str, object]:
+            return {one.metadata_path: msgspec.to_builtins(self._read(one, glance=False)) for one in distributions}
+
+        self._ahead = in_background(work)
+
+    @cached_property
+    def _read_already(self) -> dict[str, Contents]:
+        return msgspec.convert(self._ahead() or {}, dict[str, Contents])
+
     def contents(self, distribution: Distribution, glance: bool) -> Contents:
+        return self._read_already.get(distribution.metadata_path) or self._read(distribution, glance)
+
+    def _read(self, distribution: Distribution, glance: bool) -> Contents:
         return read_contents(distribution, self._importers, self._search_path, glance)
 
     def shared_files(self, first: Distribution, second: Distribution) -> int:

@@ -1,6 +1,7 @@
 """Runs the collectors, and puts their facts together."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,8 +22,9 @@ from envcheck.collect.toolkits import find_cuda_folders
 from envcheck.collect.tpu import contact_tpu, read_tpu
 from envcheck.collect.variables import listed_variables
 from envcheck.frameworks import FRAMEWORKS
-from envcheck.snapshot.facts import FORMAT, Interpreter, Snapshot, TpuSettings
+from envcheck.snapshot.facts import FORMAT, Distribution, Interpreter, Snapshot, TpuSettings
 from envcheck.snapshot.files import Files
+from envcheck.versions import canonical
 
 
 def survey(target: str | None, variables: Mapping[str, str], timeout: float | None) -> tuple[Snapshot, Files]:
@@ -51,7 +53,15 @@ def gather(probes: Probes, tpu: TpuSettings, *, use_network: bool) -> tuple[Snap
         architecture=snapshot.host.machine,
         timeout=timeout,
     )
+    machine.read_ahead(_frameworks_and_their_needs(snapshot))
     return snapshot, Files(snapshot.lookups, machine)
+
+
+def _frameworks_and_their_needs(snapshot: Snapshot) -> list[Distribution]:
+    frameworks = [one for one in snapshot.distributions if any(one.name in f.distributions for f in FRAMEWORKS)]
+    lines = (line for one in frameworks for line in one.requires if ";" not in line)
+    names = {canonical(re.split(r"[^\w.-]", line, maxsplit=1)[0]) for line in lines}
+    return [one for one in snapshot.distributions if one in frameworks or one.name in names]
 
 
 def _of_target(

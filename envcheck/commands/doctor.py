@@ -1,7 +1,10 @@
 """The work of `envcheck run`: diagnose, write the script, perhaps apply it, and report."""
 
+from __future__ import annotations
+
 import os
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -11,15 +14,17 @@ from envcheck.collect.child import describe_status
 from envcheck.collect.launch import Probes, variables_for
 from envcheck.commands.delivery import ignored_codes, show_report
 from envcheck.commands.subject import look
-from envcheck.diagnose import Diagnosis, diagnose
 from envcheck.errors import UserError
 from envcheck.fix.actions import changed_variables
 from envcheck.fix.helpers import VENV_MARK
-from envcheck.fix.plan import Plan
 from envcheck.report.model import Finding
 from envcheck.report.output import complain
 from envcheck.snapshot.files import Files
 from envcheck.snapshot.store import load_snapshot
+
+if TYPE_CHECKING:
+    from envcheck.diagnose import Diagnosis
+    from envcheck.fix.plan import Plan
 
 
 def examine(arguments: Namespace, probes: Probes | None) -> int:
@@ -85,8 +90,11 @@ def _venv_folder(given: str) -> str:
 def _diagnose(arguments: Namespace, options: Options, probes: Probes | None) -> Diagnosis:
     if arguments.snapshot is not None:
         snapshot = load_snapshot(arguments.snapshot)
-        return diagnose(snapshot, Files(snapshot.lookups), options)
-    snapshot, files = look(arguments, probes, wants_tpu=options.device in (None, "tpu") and not options.build)
+        files = Files(snapshot.lookups)
+    else:
+        snapshot, files = look(arguments, probes, wants_tpu=options.device in (None, "tpu") and not options.build)
+    from envcheck.diagnose import diagnose  # the checks load while the framework's files are being read
+
     diagnosis = diagnose(snapshot, files, options)
     if not (probes and (arguments.deep or arguments.op)):
         return diagnosis

@@ -52,6 +52,10 @@ class Distribution(Fact, frozen=True):
     fault: str = ""  # why its metadata could not be read
 
     @property
+    def metadata_path(self) -> str:
+        return f"{self.location}/{self.metadata}"
+
+    @property
     def label(self) -> str:
         return f"{self.name} {self.version}".strip()
 

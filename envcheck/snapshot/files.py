@@ -132,12 +132,12 @@ class Files:
 
     def contents(self, distribution: Distribution, *, glance: bool = False) -> Contents:
         """A glance looks for lost files only at the top of each package. A full answer serves for one too."""
-        table, key = self._lookups.contents, _metadata(distribution)
+        table, key = self._lookups.contents, distribution.metadata_path
         key += "\nglance" * (glance and key not in table)
         return self._answer(table, key, lambda s: s.contents(distribution, glance))
 
     def shared_files(self, first: Distribution, second: Distribution) -> int:
-        key = "\n".join(sorted(map(_metadata, (first, second))))
+        key = "\n".join(sorted([first.metadata_path, second.metadata_path]))
         return self._answer(self._lookups.shared_files, key, lambda s: s.shared_files(first, second))
 
     def tool_version(self, path: str) -> str:
@@ -168,7 +168,3 @@ class Files:
         self._planned_entries[real] = "folder"
         self._places.clear()
         return real
-
-
-def _metadata(distribution: Distribution) -> str:
-    return posixpath.join(distribution.location, distribution.metadata)
