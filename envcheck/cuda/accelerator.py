@@ -11,22 +11,15 @@ from envcheck.checks.base import Accelerator, Check, Problem, Target
 from envcheck.cuda import windows
 from envcheck.cuda.builds import PLATFORMS, check_architecture, check_build, has_cuda, state_needs
 from envcheck.cuda.compiler import check_compiler
-from envcheck.cuda.driver import (
-    check_driver,
-    check_driver_version,
-    check_visibility,
-    driver_floor,
-    driver_version,
-    has_nodes,
-    is_too_old,
-    no_driver,
-)
+from envcheck.cuda.driver import check_driver, has_nodes, no_driver
+from envcheck.cuda.driver_version import check_driver_version, driver_floor, driver_version, is_too_old
 from envcheck.cuda.gpus import capabilities, fit
 from envcheck.cuda.libraries import check_libraries
 from envcheck.cuda.loading import planned_scene
 from envcheck.cuda.names import DRIVER, is_nvidia_library
 from envcheck.cuda.needs import release_needs
 from envcheck.cuda.repair import repair_libraries
+from envcheck.cuda.visibility import check_visibility
 from envcheck.fix.actions import Action, Install
 from envcheck.packages import Packages
 from envcheck.snapshot.facts import Snapshot

@@ -1,31 +1,30 @@
-"""The NVIDIA driver: present, reachable, whole and new enough; and what CUDA_VISIBLE_DEVICES leaves of it."""
+"""The NVIDIA driver: present, reachable and whole."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from envcheck.case import Case
 from envcheck.checks.base import Problem
-from envcheck.cuda.gpus import select
 from envcheck.cuda.loading import Attempt, attempt, installed_attempt, installed_scene
 from envcheck.cuda.names import DRIVER, NVML, suffix
-from envcheck.cuda.needs import Needs, installed_needs
+from envcheck.cuda.visibility import hides_all
 from envcheck.fix.actions import Action, Link, Variable, changed_variables
-from envcheck.fix.release import install_release
 from envcheck.loader.search import Candidate
 from envcheck.native import describe, off_library_path, trace
 from envcheck.snapshot.facts import DriverAnswer, Snapshot
-from envcheck.text import counted, listing
-from envcheck.versions import dotted, numbers
+from envcheck.text import listing
+from envcheck.versions import numbers
 
 # cuInit's results, from cuda.h; and NVML's, from nvml.h.
 _STUB, _NO_DEVICE, _MISMATCH, _COMPAT_UNSUPPORTED, _NOT_READY, _UNKNOWN = 34, 100, 803, 804, 802, 999
 _NVML_MISMATCH = 18
+_COMPUTE_NODE = r"(ctl|uvm|dxg|nvidia\d+)$"
 
 _GIVE_GPU = "start the container with `--gpus all` (Kubernetes: request nvidia.com/gpu; Apptainer: --nv)"
 _IN_A_BUILD = "if this is an image build, which has no GPU, pass --build"
-_CPU_CHOICES = ("", "-1")
 
 
 def has_nodes(snapshot: Snapshot) -> bool:
@@ -87,12 +86,12 @@ def _fault(case: Case, now: Attempt) -> Problem | None:
     differs = _differs_from_module(case, file) and "compat" not in file.real
     if answer.status in (_MISMATCH, _COMPAT_UNSUPPORTED) or (differs and answer.status != _NO_DEVICE):
         return _mismatch(case, now, file)
-    if denied := [node for node, allowed in nvidia.nodes.items() if not allowed]:
+    if denied := [node for node, allowed in nvidia.nodes.items() if not allowed and re.search(_COMPUTE_NODE, node)]:
         advice = ["join the group that owns them (see `ls -l`; often `video`), and log in again"]
         return Problem(
             "driver.no-permission", "error", f"This user may not open {listing(denied)}", effect="device", advice=advice
         )
-    return None if answer.status is None or _hidden(case) else _refused(case, answer.status)
+    return None if answer.status is None or hides_all(case) else _refused(case, answer.status)
 
 
 def no_driver(case: Case) -> Problem:
@@ -210,6 +209,7 @@ def _mismatch(case: Case, now: Attempt, file: Candidate) -> Problem:
 def _refused(case: Case, status: int) -> Problem:
     evidence = [f"cuInit returned {status}"]
     if status in (0, _NO_DEVICE):
+        evidence += [f"{name}={value}" for name, value in case.variables.items() if name == "CUDA_VISIBLE_DEVICES"]
         advice = "ask the scheduler for a GPU; with MIG, create an instance; else see what `nvidia-smi` and `dmesg` say"
         return Problem(
             "driver.no-visible-device",
@@ -244,76 +244,3 @@ def _nvml_fault(case: Case, now: Attempt) -> Problem | None:
         message = f"CUDA starts, but a test of the driver's management library {answer.detail}"
         return Problem("driver.unresponsive", "warning", message, advice=["see what `dmesg` says"])
     return None
-
-
-def _hidden(case: Case) -> bool:
-    """Whether CUDA_VISIBLE_DEVICES leaves no GPU. The driver's own answer outranks our reading of the variable."""
-    nvidia, value = case.snapshot.nvidia, case.variables.get("CUDA_VISIBLE_DEVICES")
-    if value is None or (nvidia.answer and nvidia.answer.gpus):
-        return False
-    if case.options.build or not nvidia.gpus:
-        return not value.strip()[:1].isdigit() and not value.strip().startswith(("GPU-", "MIG-"))
-    return not select(nvidia.gpus, value) or bool(nvidia.answer and nvidia.answer.status == _NO_DEVICE)
-
-
-def check_visibility(case: Case) -> Iterator[Problem]:
-    nvidia, value = case.snapshot.nvidia, case.variables.get("CUDA_VISIBLE_DEVICES")
-    if value is None:
-        return
-    evidence = [f"{index}: {gpu.name} {gpu.uuid}".strip() for index, gpu in enumerate(nvidia.gpus)]
-    advice = ["unset it, or give it indices or UUIDs; if a scheduler set it, ask that for a GPU"]
-    if _hidden(case):
-        message = f"CUDA_VISIBLE_DEVICES={value or '(empty)'} hides every GPU"
-        deliberate = value.strip() in _CPU_CHOICES
-        yield Problem(
-            "driver.no-visible-device", "error", message, evidence, "device", advice=advice, deliberate=deliberate
-        )
-    elif not case.options.build and nvidia.gpus and "MIG-" not in value:
-        named, shown = (
-            len([e for e in value.split(",") if e.strip() not in _CPU_CHOICES]),
-            len(select(nvidia.gpus, value)),
-        )
-        if shown < named:
-            message = (
-                f"CUDA_VISIBLE_DEVICES={value} shows only {counted(shown, 'GPU')}: the list ends at an invalid entry"
-            )
-            yield Problem("driver.no-visible-device", "warning", message, evidence, advice=advice)
-
-
-def driver_version(snapshot: Snapshot) -> str:
-    return snapshot.nvidia.module_version or snapshot.nvidia.driver_version
-
-
-def is_too_old(snapshot: Snapshot, cuda: str, driver: str) -> bool:
-    """By the CUDA version that the library reports, which allows for cuda-compat and WSL; else by the module's."""
-    answer = snapshot.nvidia.answer
-    if answer and answer.cuda_version:
-        return numbers(answer.cuda_version) < numbers(cuda)
-    return bool(driver_version(snapshot)) and numbers(driver_version(snapshot)) < numbers(driver)
-
-
-def driver_floor(needs: Needs) -> tuple[str, str]:
-    return needs.series.driver_cuda or f"{dotted(needs.cuda, 1)}.0", needs.series.driver
-
-
-def check_driver_version(case: Case) -> Iterator[Problem]:
-    needs, answer = case.once(installed_needs), case.snapshot.nvidia.answer
-    ours = f"Driver {driver_version(case.snapshot)}".strip()
-    evidence = [f"it runs CUDA up to {answer.cuda_version}"] if answer and answer.cuda_version else []
-    shipped = needs.rules.shipped_drivers.get(needs.cuda, "")
-    if is_too_old(case.snapshot, *driver_floor(needs)):
-        yield Problem(
-            "driver.too-old",
-            "error",
-            f"{ours} is too old for CUDA {needs.cuda}, which needs {needs.series.driver or 'a newer one'}",
-            evidence,
-            "compute",
-            repair=lambda: install_release(case, case.accelerator, keep=False),
-            replaces=True,
-            advice=[f"to keep {case.label}, update the driver to {shipped or needs.series.driver} or later"],
-        )
-    elif is_too_old(case.snapshot, needs.cuda, shipped):
-        message = f"{ours} is older than CUDA {needs.cuda}: most programs run, but it cannot compile this build's PTX"
-        yield Problem(
-            "driver.too-old", "warning", message, evidence, advice=[f"update it to {shipped} or later"] * bool(shipped)
-        )

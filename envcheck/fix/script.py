@@ -81,7 +81,8 @@ class _Script:
         body = "\n\n".join([*parts, *functions, *steps]) + "\n"
         head = [comment(f"Repairs: {listing(plan.repairs, 8)}")] if plan.repairs else []
         head.append("# It is safe to run twice. With --dry-run it prints the commands and changes nothing.")
-        if re.search(r"[$`\\~]|[^\0-\x7f]", "".join(map(str, [*self.names.values(), *plan.actions, *plan.remaining]))):
+        data = "".join(map(str, [*self.names.values(), *plan.actions, *plan.remaining]))
+        if plan.snapshot.masked or re.search(r"[$`\\~]|[^\0-\x7f]", data):
             head += ["# Quoted names below hold characters that look like shell, and are meant as text."]
             head += ["# shellcheck disable=SC1003,SC1111,SC1112,SC2016,SC2088"]
         return "\n".join([*head, body])
@@ -135,7 +136,7 @@ class _Script:
         return "\n".join(lines)
 
     def _shell(self, action: act.Action) -> str:
-        command, conda = self.quote.command, self.plan.snapshot.host.conda
+        command, conda = self.quote.command, self.quote(self.plan.snapshot.host.conda)
         match action:
             case act.CreateVenv():
                 return "\n".join([command("run create_venv", [action.folder]), *self._newer_pip()])
@@ -146,37 +147,10 @@ class _Script:
             case act.Reinstall():
                 return command("run pip install --force-reinstall --no-deps", action.pins)
             case act.CondaInstall():
-                flags = ["--channel", "conda-forge"] * self.interpreter.conda_forge + [
-                    "--force-reinstall"
-                ] * action.force
-                return command("run", [conda, "install", "--yes", "--prefix", self.plan.prefix, *flags, *action.specs])
+                flags = " --channel conda-forge" * self.interpreter.conda_forge + " --force-reinstall" * action.force
+                return command(f"run {conda} install --yes{flags} --prefix", [self.plan.prefix, *action.specs])
             case act.CondaLibraries():
-                done = self.quote(f"{action.prefix}/.complete")
-                arguments = [
-                    *(f"{name}={value}" for name, value in action.overrides),
-                    conda,
-                    "create",
-                    "--yes",
-                    "--quiet",
-                ]
-                arguments += [
-                    "--prefix",
-                    action.prefix,
-                    "--override-channels",
-                    "--channel",
-                    "conda-forge",
-                    *action.specs,
-                ]
-                clear = f"    run rm -rf {self.quote(action.prefix)} # what an interrupted run of this script left"
-                return "\n".join(
-                    [
-                        f"if [ ! -e {done} ]; then",
-                        clear,
-                        command("run env", arguments, "    "),
-                        f"    run touch {done}",
-                        "fi",
-                    ]
-                )
+                return self._conda_libraries(action, conda)
             case act.Link():
                 return command("run link_libraries", [action.folder, *action.sources])
             case act.Alias():
@@ -189,14 +163,23 @@ class _Script:
                 return f'run mkdir -p "$work"\n{append}' if action is self.plan.of(act.Variable)[0] else append
         raise TypeError(f"no shell for {action!r}")
 
+    def _conda_libraries(self, action: act.CondaLibraries, conda: str) -> str:
+        overrides = " ".join(self.quote(f"{name}={value}") for name, value in action.overrides)
+        create = f"run env {overrides} {conda} create --yes --quiet --override-channels --channel conda-forge"
+        done = self.quote(f"{action.prefix}/.complete")
+        return (
+            f"if [ ! -e {done} ]; then\n"
+            f"    run rm -rf {self.quote(action.prefix)} # what an interrupted run of this script left\n"
+            f"{self.quote.command(create, ['--prefix', action.prefix, *action.specs], '    ')}\n"
+            f"    run touch {done}\n"
+            "fi"
+        )
+
     def _newer_pip(self) -> list[str]:
         """The pip that comes with an old Python can neither resolve nor read current wheel tags."""
         python = numbers(self.interpreter.version)[:2]
-        return (
-            []
-            if python > (3, 8)
-            else [self.quote.command("run pip install", ["pip>=20.3" + ",<21" * (python < (3, 7))])]
-        )
+        requirement = "pip>=20.3,<21" if python < (3, 7) else "pip>=20.3"
+        return [self.quote.command("run pip install", [requirement])] if python <= (3, 8) else []
 
     def _activation(self) -> str:
         env_file, kind = self.absolute(self.plan.env_file or ""), "venv" if self.is_fresh else self.interpreter.kind
