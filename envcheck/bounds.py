@@ -45,11 +45,9 @@ def installed_bounds(case: Case) -> list[Bound]:
 
 def broken(case: Case, bound: Bound) -> bool:
     installed = case.packages.get(bound.package)
-    return (
-        bound.required and not case.is_partial
-        if installed is None
-        else bound.impossible or not satisfies(installed.version, bound.allow)
-    )
+    if installed is None:
+        return bound.required and not case.is_partial and not case.has_files_of(bound.package)
+    return bound.impossible or not satisfies(installed.version, bound.allow)
 
 
 def allowed_versions(case: Case, name: str) -> str:

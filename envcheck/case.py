@@ -114,6 +114,16 @@ class Case:
         vital = {need.name: modules[need.name] for need in below if modules.get(need.name)}
         return {self.distribution.name: self.framework.name, **vital}
 
+    def module_in(self, folder: str, module: str) -> str | None:
+        """The file that `import module` would take from a folder. A folder with no __init__.py does not count."""
+        stem = f"{folder.rstrip('/')}/{module.replace('.', '/')}"
+        return next(filter(self.files.is_file, (f"{stem}/__init__.py", f"{stem}.py")), None)
+
+    def has_files_of(self, name: str) -> bool:
+        """Whether a package can be imported, listed or not: some images delete the .dist-info folders."""
+        module = self.profile.imports.packages.get(name) or name.replace("-", "_")
+        return any(self.module_in(entry.folder, module) for entry in self.interpreter.path)
+
     def contents(self, member: Distribution) -> Contents:
         """Every file is checked only where losing one could be an error."""
         return self.files.contents(member, glance=member.name not in self.essential and member not in self.companions)

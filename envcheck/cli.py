@@ -150,6 +150,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def entry() -> NoReturn:
     """The program. It leaves without Python's teardown, which would add a twentieth to a run."""
+    # PYTHONPATH is part of what we judge, and may hold another Python's packages; ours must come first.
+    theirs = {os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry}
+    sys.path.sort(key=lambda entry: entry in theirs)
     status = main()
     with contextlib.suppress(OSError):
         sys.stderr.flush()

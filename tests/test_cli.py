@@ -207,3 +207,11 @@ def test_every_code_in_the_source_is_explained(env):
     }
     assert len(used) > 30 and used <= known_codes().keys()
     assert "LD_LIBRARY_PATH" in env.envcheck("codes", "cuda.library-shadowed").output
+
+
+def test_pythonpath_does_not_break_envcheck_itself(broken):
+    broken.install(
+        {"packaging/__init__.py": b"raise SystemError", "msgspec.py": b"raise SystemError"}, into=broken.root / "old"
+    )
+    broken.variables["PYTHONPATH"] = str(broken.root / "old")
+    assert Result(broken.shell(sys.executable, "-m", "envcheck", "run", "--format", "json")).codes() == ["pins.numpy"]

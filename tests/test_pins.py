@@ -95,6 +95,7 @@ def test_only_a_missing_package_that_the_import_needs_is_an_error(env):
 
 def test_package_without_metadata_is_not_missing(env):
     env.stock(tensorflow(requires=["wrapt"])).install({"wrapt/__init__.py": b""})
+    shutil.rmtree(next(env.site.glob("requests-*")))
     assert found(judge(env)) == []
 
 

@@ -6,7 +6,6 @@ from functools import partial
 
 from envcheck.case import Case
 from envcheck.checks.base import Problem
-from envcheck.checks.shadowing import module_in
 from envcheck.fix.actions import Action, Reinstall, Uninstall
 from envcheck.snapshot.facts import Distribution
 from envcheck.text import counted, listing
@@ -52,7 +51,7 @@ def check_files(case: Case) -> Iterator[Problem]:
                 effect="unknown" if member is case.distribution and not member.version else "",
                 advice=[f"delete {member.metadata}, then install {member.name} again"] * bool(member.metadata),
             )
-    importable = any(module_in(case, entry.folder, case.framework.name) for entry in case.interpreter.path)
+    importable = case.has_files_of(case.framework.name)
     if not (
         importable or is_stub(case) or case.files.contents(case.distribution).lost
     ):  # an editable install looks like this too

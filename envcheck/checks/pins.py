@@ -8,7 +8,6 @@ from envcheck.case import Case
 from envcheck.catalog.schema import Bound
 from envcheck.checks.base import CannotTell, Problem
 from envcheck.checks.integrity import is_stub
-from envcheck.checks.shadowing import module_in
 from envcheck.fix.actions import Action, Install
 from envcheck.fix.provenance import where_from, without_its_folder
 from envcheck.packages import satisfies
@@ -75,7 +74,7 @@ def _faults(case: Case) -> tuple[dict[str, Need], dict[str, list[Need]]]:
         if installed := case.packages.get(need.name):
             if not satisfies(installed.version, need.specifier):
                 unmet.setdefault(need.name, []).append(need)
-        elif not case.is_partial and not _present_without_metadata(case, need):
+        elif not case.is_partial and not _is_settled(case, need):
             absent.setdefault(need.name, need)
     return absent, unmet
 
@@ -105,12 +104,10 @@ def check_requirements(case: Case) -> Iterator[Problem]:
     yield from (_declared(case, name, needs) for name, needs in unmet.items() if name not in lacking)
 
 
-def _present_without_metadata(case: Case, need: Need) -> bool:
-    """Some images delete .dist-info folders. And conda solved for its own packages' needs, whatever PyPI's say."""
-    module = case.profile.imports.packages.get(need.name)
-    if module and any(module_in(case, entry.folder, module.replace(".", "/")) for entry in case.interpreter.path):
-        return True
-    return case.contents(need.by).installer == "conda" and need.name not in case.essential
+def _is_settled(case: Case, need: Need) -> bool:
+    """conda solved for its own packages' needs, whatever PyPI's metadata says."""
+    by_conda = case.contents(need.by).installer == "conda" and need.name not in case.essential
+    return by_conda or case.has_files_of(need.name)
 
 
 def _missing(case: Case, needs: list[Need], unwanted: list[Need]) -> Problem:

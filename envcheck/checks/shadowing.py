@@ -1,6 +1,5 @@
 """Files earlier on `sys.path` that an import would meet in place of the real module."""
 
-import posixpath
 from collections.abc import Iterator
 from functools import partial
 from itertools import takewhile
@@ -9,12 +8,6 @@ from envcheck.case import Case
 from envcheck.checks.base import Problem
 from envcheck.fix.provenance import off_the_path
 from envcheck.snapshot.facts import Distribution, PathEntry
-
-
-def module_in(case: Case, folder: str, module: str) -> str | None:
-    """The file that `import module` would take from a folder. A folder with no __init__.py yields to any later one."""
-    paths = (posixpath.join(folder, module + ending) for ending in ("/__init__.py", ".py"))
-    return next(filter(case.files.is_file, paths), None)
 
 
 def check_shadowing(case: Case) -> Iterator[Problem]:
@@ -26,7 +19,7 @@ def check_shadowing(case: Case) -> Iterator[Problem]:
     imports = case.profile.imports
     for module in [*imports.standard, *imports.standard_unused]:
         for entry in before_stdlib if module not in case.interpreter.preloaded else ():
-            if entry.origin != "site" and (path := module_in(case, entry.folder, module)):
+            if entry.origin != "site" and (path := case.module_in(entry.folder, module)):
                 yield _problem(case, entry, path, f"Python's own {module} module", certain=module in imports.standard)
                 break
 
@@ -34,7 +27,7 @@ def check_shadowing(case: Case) -> Iterator[Problem]:
 def _hides_package(case: Case, member: Distribution, module: str) -> Iterator[Problem]:
     files = case.files
     for entry in takewhile(lambda entry: entry.folder != member.location, case.interpreter.path):
-        path = module_in(case, entry.folder, module) if entry.origin != "stdlib" else None
+        path = case.module_in(entry.folder, module) if entry.origin != "stdlib" else None
         if path and files.real(path) != files.real(member.location + path.removeprefix(entry.folder)):
             # With the real package's largest file beside it, this is another copy, which may well work.
             landmark = files.contents(member).modules.get(module, "")

@@ -151,7 +151,7 @@ def _kernels(trial: Trial) -> Iterator[Problem]:
                 advice=["use a name from tf.raw_ops, and a dtype such as float32"],
             )
             continue
-        devices = ["any other device" if kind == "DEFAULT" else kind for kind in kinds]
+        devices = [kind for kind in kinds if kind != "DEFAULT"] + ["any other device"] * ("DEFAULT" in kinds)
         message = f"{op} has a kernel for {listing(devices, 9) or 'no device'}"
         if "GPU" in (trial.devices or []) and not {"GPU", "DEFAULT"} & set(kinds):
             yield Problem(
