@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -41,9 +42,11 @@ def compare(python, tmp_path, **extra):
         with open(f"{site}/a.pth", "w") as pth, open(f"{site}/usercustomize.py", "w") as customize:
             pth.write(f"# comment\n{tmp_path}/listed\n/absent\n\nimport os; {code}\n")
             customize.write(code)
+        Path(site, "b.start").write_text("usercustomize:__name__.strip\n")
     with inside(work):
-        interpreter = survey(python, variables, None)[0].interpreter
-    assert not ran.exists()
+        snapshot = survey(python, variables, None)[0]
+    interpreter = snapshot.interpreter
+    assert snapshot.loader and not ran.exists()
     real = [folder or str(work) for folder in ask(python, "sys.path", variables, work)]
     assert [entry.folder for entry in interpreter.path] == list(dict.fromkeys(real))
     return interpreter, ran.exists()

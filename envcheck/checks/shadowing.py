@@ -16,10 +16,12 @@ def check_shadowing(case: Case) -> Iterator[Problem]:
         if member:
             yield from _hides_package(case, member, module.partition(".")[0])
     before_stdlib = list(takewhile(lambda entry: entry.origin != "stdlib", case.interpreter.path))
+    stdlib = [entry.folder for entry in case.interpreter.path if entry.origin == "stdlib"]
     imports = case.profile.imports
     for module in [*imports.standard, *imports.standard_unused]:
         for entry in before_stdlib if module not in case.interpreter.preloaded else ():
-            if entry.origin != "site" and (path := case.module_in(entry.folder, module)):
+            path = case.module_in(entry.folder, module) if entry.origin != "site" else None
+            if path and any(case.module_in(folder, module) for folder in stdlib):  # else it is a backport
                 yield _problem(case, entry, path, f"Python's own {module} module", certain=module in imports.standard)
                 break
 

@@ -25,7 +25,7 @@ def reconcile(
     problems = [_overruled(problem) if problem.effect in refuted else problem for problem in problems]
     foreseen = next((problem for problem in problems if problem.effect == "import"), None)
     if foreseen and not actual.imports:
-        confirmed = replace(foreseen, evidence=[*foreseen.evidence, f"--deep confirms it: {_ending(trial)}"])
+        confirmed = replace(foreseen, evidence=[*foreseen.evidence, f"--deep confirms that it fails: {_ending(trial)}"])
         problems = [confirmed if problem is foreseen else problem for problem in problems]
     elif trial.failure:
         problems = [*_stopped(case, trial), *problems]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PRELOADED = set(sys.modules) | set(sys.builtin_module_names) | {"site"}
 STDLIB = list(sys.path)
+CS_GNU_LIBC_VERSION = 2  # Python 2 does not know the name
 FROM_PTH = []  # type: list[str]
 
 
@@ -76,8 +77,10 @@ def run_site():
     # type: () -> Any
     site = load_site()
     site.addsitedir = add_site_folder
-    for name in ("execsitecustomize", "execusercustomize", "enablerlcompleter", "exec"):
+    for name in ("execsitecustomize", "execusercustomize", "enablerlcompleter"):
         setattr(site, name, lambda *_, **__: None)
+    if hasattr(site, "StartupState"):  # from 3.15 this replaces addsitedir, and also runs the code of .start files
+        site.StartupState.process = getattr(site.StartupState, "_extend_syspath", lambda _: None)
     site.main()
     return site
 
@@ -85,7 +88,7 @@ def run_site():
 def libc():
     # type: () -> str
     try:
-        return getattr(os, "confstr")("CS_GNU_LIBC_VERSION") or ""  # noqa: B009
+        return (sys.platform.startswith("linux") and getattr(os, "confstr")(CS_GNU_LIBC_VERSION)) or ""  # noqa: B009
     except (AttributeError, OSError, ValueError):
         return ""
 
@@ -148,7 +151,10 @@ def origin(folder, user_site):
         return "pth"
     if user_site and folder == os.path.abspath(user_site):
         return "user-site"
-    return "site" if is_site_folder(folder) else "stdlib"
+    if is_site_folder(folder):
+        return "site"
+    # Old virtualenvs add the real standard library only in their own site.py.
+    return "stdlib" if folder in map(os.path.abspath, STDLIB) or hasattr(sys, "real_prefix") else "pth"
 
 
 def encode(value):
