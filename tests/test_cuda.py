@@ -258,6 +258,9 @@ def test_machine_without_a_driver(env):
     assert found(judge(env, nvidia=NO_DRIVER)) == []
     assert found(judge(env, nvidia=NO_DRIVER, require="cuda")) == [("error", "driver.not-loaded")]
     assert found(judge(env, nvidia=NO_DRIVER | card)) == [("warning", "driver.not-loaded")]
+    assert found(judge(env, nvidia=NO_DRIVER | card, host={"container": "docker"})) == [
+        ("warning", "driver.not-loaded")
+    ]
     in_container = judge(env, nvidia=NO_DRIVER | {"module_version": "580.95.05"}, host={"container": "docker"})
     assert found(in_container) == [("error", "driver.container-no-gpu")]
 

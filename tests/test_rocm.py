@@ -61,3 +61,9 @@ def test_hidden_gpu(rocm):
 def test_other_builds(env):
     assert found(on(env.stock())) == [("warning", "rocm.cpu-only-build")]
     assert found(judge(env, facts={"amd": Amd(NODES)})) == []  # a laptop with AMD graphics
+
+
+def test_rocm_build_on_a_cpu_machine_is_swapped(rocm):
+    diagnosis = judge(rocm)
+    assert found(diagnosis) == [("error", "rocm.missing-library")]
+    assert "tensorflow-cpu==2.14.0" in diagnosis.plan.actions[0].requirements

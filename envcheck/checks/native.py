@@ -11,6 +11,7 @@ from envcheck.fix.actions import Action, changed_variables
 from envcheck.fix.release import install_release, installable
 from envcheck.loader.process import Failure
 from envcheck.native import describe, entry_path, no_loader, off_library_path, start, trace
+from envcheck.rocm.names import is_rocm_library
 from envcheck.versions import numbers
 
 _NEWER_SYSTEM = "use a newer operating system or base image"
@@ -26,11 +27,10 @@ def check_native(case: Case) -> Iterator[Problem]:
         return
     evidence = trace(started.process, failure.lookup)
     message = f"{case.label} cannot be loaded: {describe(failure)}"
-    if is_nvidia_library(failure.name):
-        evidence.append("this build links CUDA, so it needs the libraries and the driver even to import")
-        yield Problem(
-            "cuda.missing-library", "error", message, evidence, "import", lambda: install_release(case, None), True
-        )
+    if is_nvidia_library(failure.name) or (case.build.rocm and is_rocm_library(failure.name)):
+        stack, code = ("ROCm", "rocm.missing-library") if case.build.rocm else ("CUDA", "cuda.missing-library")
+        evidence.append(f"this build links {stack}, so it needs those libraries even to import")
+        yield Problem(code, "error", message, evidence, "import", lambda: install_release(case, None), replaces=True)
     elif unshadowed := _unshadow(case, failure):
         code = "platform.system-libs-too-old" if failure.kind == "version" else "platform.missing-library"
         yield Problem(code, "error", message, evidence, "import", lambda: unshadowed)

@@ -38,9 +38,11 @@ def _offered(snapshot: Snapshot, packages: Packages) -> bool:
         return True
     if has_nodes(snapshot):  # WSL has /dev/dxg for any maker's GPU
         return "/dev/nvidiactl" in nvidia.nodes or has_library
+    if has_library and nvidia.cards:  # installed, though it may not be running
+        return True
     if snapshot.host.container:  # every container on a GPU host sees the host's module, even one meant for the CPU
         return bool(nvidia.module_version) and (bool(snapshot.cuda_folders) or _has_wheels(packages))
-    return bool(nvidia.module_version) or (has_library and bool(nvidia.cards))
+    return bool(nvidia.module_version)
 
 
 def _describe(snapshot: Snapshot) -> str:

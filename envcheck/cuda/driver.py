@@ -99,7 +99,9 @@ def no_driver(case: Case) -> Problem:
     evidence = [
         f"card {card.device} at {card.address}, kernel driver: {card.driver or 'none'}" for card in nvidia.cards[:3]
     ]
-    if host.container:
+    # A container shares the host's kernel, so a card with no module is the host's fault, and --gpus would not help.
+    has_bare_card = nvidia.cards and not nvidia.module_version and all(card.driver != "nvidia" for card in nvidia.cards)
+    if host.container and not has_bare_card:
         evidence = [
             "there is no /dev/nvidiactl",
             *[f"the host runs driver {nvidia.module_version}"] * bool(nvidia.module_version),

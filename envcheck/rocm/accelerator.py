@@ -8,12 +8,12 @@ from envcheck.cuda.gpus import select
 from envcheck.fix.actions import Action, Variable, changed_variables
 from envcheck.native import describe, entry_path, start
 from envcheck.packages import Packages
+from envcheck.rocm.names import is_rocm_library
 from envcheck.snapshot.facts import Gpu, Snapshot
 from envcheck.text import listing
 from envcheck.versions import dotted, numbers
 
 _FROM_AMD = "install the tensorflow-rocm that AMD's index has for this version of ROCm"
-_LIBRARIES = ("libamdhip", "librccl", "libhsa", "libroc", "libhip", "libMIOpen", "libamd_comgr")
 
 
 def _offered(snapshot: Snapshot, packages: Packages) -> bool:
@@ -82,7 +82,7 @@ def _check_version(case: Case) -> Iterator[Problem]:
 
 def _import_failure(case: Case, actions: list[Action]) -> str:
     entry = start(case, case.files, changed_variables(case.variables, actions), entry_path(case)).entry
-    return describe(entry.failure) if entry and entry.failure and entry.failure.name.startswith(_LIBRARIES) else ""
+    return describe(entry.failure) if entry and entry.failure and is_rocm_library(entry.failure.name) else ""
 
 
 def _check_libraries(case: Case) -> Iterator[Problem]:
@@ -128,5 +128,5 @@ ROCM = Accelerator(
     suits=lambda case, profile: False,
     equip=lambda case, target: None,
     nodes=("/dev/kfd",),
-    links=lambda soname: soname.startswith(_LIBRARIES),
+    links=is_rocm_library,
 )
