@@ -258,3 +258,10 @@ def test_lost_package_that_the_import_does_not_need(env):
     env.stock(tensorflow(requires=["tensorboard"])).install(package("tensorboard", "2.20.0"))
     shutil.rmtree(env.site / "tensorboard")
     assert found(judge(env)) == [("warning", "pins.damaged-package")]
+
+
+def test_another_pythons_framework_on_pythonpath_is_only_taken_off_it(env):
+    env.stock().install(tensorflow("2.10.1", tag="cp37-cp37m-linux_x86_64"), into=env.root / "other")
+    env.variables["PYTHONPATH"] = str(env.root / "other")
+    result = env.run("--apply")
+    assert (result.status, result.stack["version"], len(result.report["applied"]["steps"])) == (0, "2.19.1", 1)

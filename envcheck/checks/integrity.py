@@ -33,14 +33,15 @@ def check_files(case: Case) -> Iterator[Problem]:
         if contents.lost:
             fatal = contents.vital and (essential or member in case.companions)
             some = list(contents.lost.items())[:3]
+            is_gone = member is case.distribution and f"{case.framework.name}/__init__.py" in contents.lost
+            likely = ["uninstalling another variant of it does this, as they share their files"] * is_gone
             yield Problem(
                 "pins.damaged-package",
                 "error" if fatal else "warning",
                 f"{member.label} is listed as installed, but has lost {counted(contents.lost_count, 'file')}",
-                [f"{member.location}/{path} is {what}" for path, what in some],
+                [*(f"{member.location}/{path} is {what}" for path, what in some), *likely],
                 effect="import" if fatal and essential else "",
                 repair=partial(reinstall, member),
-                advice=["removing a package also removes the files that it shared with another"] * (len(some) > 2),
             )
         if member.fault:
             yield Problem(

@@ -115,7 +115,9 @@ def _missing(case: Case, needs: list[Need], unwanted: list[Need]) -> Problem:
     by, names = needs[0].by, listing((need.name for need in needs), most=6)
     vital = [need.name for need in needs if need.name in case.essential]
     title = case.framework.title
-    evidence = f"importing {title} fails without {listing(vital, 6)}" if vital else f"{title} imports all the same"
+    evidence = (
+        f"importing {title} fails without {listing(vital, 6)}" if vital else "this is not known to stop the import"
+    )
     install = [Install(f"install {names}", tuple(need.name + allowed_versions(case, need.name) for need in needs))]
     return Problem(
         "pins.missing-package",

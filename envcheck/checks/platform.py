@@ -47,7 +47,7 @@ def check_python(case: Case) -> Iterator[Problem]:
     """Compiled packages that were made for another Python or architecture."""
     foreign = [member for member in case.tree if _built_for_another(case, member)]
     python = f"Python {case.interpreter.version} ({case.interpreter.tag}, {case.host.machine})"
-    if case.distribution in foreign and not installable(case, case.profile):
+    if case.distribution in foreign and not installable(case, case.profile) and not _hides_another(case):
         yield Problem(
             "python.no-wheel",
             "error",
@@ -72,6 +72,12 @@ def check_python(case: Case) -> Iterator[Problem]:
             effect="import" if vital else "",
             repair=lambda: _rebuild(case, foreign),
         )
+
+
+def _hides_another(case: Case) -> bool:
+    """Whether the environment has a framework of its own, behind the one that comes first on `sys.path`."""
+    rivals = (one for one in case.snapshot.distributions if one.name in case.framework.distributions)
+    return any(rival.location != case.distribution.location for rival in rivals)
 
 
 def _built_for_another(case: Case, member: Distribution) -> bool:
@@ -116,9 +122,10 @@ def _evidence(case: Case, member: Distribution) -> list[str]:
 
 
 def _rebuild(case: Case, foreign: list[Distribution]) -> list[Action]:
-    actions = list(dict.fromkeys(action for member in foreign for action in without_its_folder(case, member)))
-    if actions:
-        return [*actions, *(install_release(case, case.accelerator) if case.distribution in foreign else [])]
+    away = list(dict.fromkeys(action for member in foreign for action in without_its_folder(case, member)))
+    if away:
+        is_lost = case.distribution in foreign and not _hides_another(case)
+        return [*away, *(install_release(case, case.accelerator) if is_lost else [])]
     # A dependency's own version may have no wheel for this Python.
     pins = tuple(
         f"{m.name}=={m.version}" if m is case.distribution else m.name + allowed_versions(case, m.name) for m in foreign

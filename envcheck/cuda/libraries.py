@@ -102,6 +102,8 @@ def _missing(case: Case, now: Attempt, faults: list[Fault]) -> Problem:
         *_why_unseen(case, now, unsearched),
         *mistakes(case.files, case.variables, case.host.cwd)[:3],
     ]
+    if any(fault.file and fault.file.defect == "cut short" for fault in faults):
+        evidence.append("loading a file that is cut short can kill the process with a bus error")
     return Problem("cuda.missing-library", "error", message, evidence, "device")
 
 
@@ -147,9 +149,8 @@ def _failed(now: Attempt, faults: list[Fault]) -> list[str]:
 def _shadowed(case: Case, now: Attempt, faults: list[Fault]) -> Problem:
     file = faults[0].file
     where = posixpath.dirname(shown(file)) if file else ""
-    message = (
-        f"The {listing(f.culprit for f in faults)} in {where} is found first, and {faults[0].soname} fails with it"
-    )
+    outcome = "cannot be loaded" if faults[0].soname == faults[0].culprit else f"{faults[0].soname} fails with it"
+    message = f"The {listing(f.culprit for f in faults)} in {where} is found first, and {outcome}"
     return Problem("cuda.library-shadowed", "error", message, _failed(now, faults), "device")
 
 
