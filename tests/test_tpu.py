@@ -108,6 +108,21 @@ def test_tpu_zone_is_not_read(env, stack, google):
     assert env.run("--tpu-zone", "other-zone").codes() == []
 
 
+def test_without_a_token(env, stack, google):
+    google.add("pod", servers.listen(stack, POD_WORKER))
+    env.variables["GCE_METADATA_HOST"] = "127.0.0.1:1"
+    flags = ["--tpu", "pod", "--tpu-zone", "own-zone", "--tpu-project", "own-project"]
+    assert (env.run(*flags).status, env.run(*flags).stack["device"]) == (0, None)
+    google.is_open = True
+    assert env.run(*flags).stack["device"] == "tpu"
+
+
+@pytest.mark.parametrize("name", ["pod", "local"])
+def test_metadata_server_that_is_down(env, google, name):
+    env.variables |= {"GCE_METADATA_HOST": "127.0.0.1:1", "TPU_NAME": name}
+    assert "metadata server cannot be reached" in env.run().text("tpu.unreachable")
+
+
 def test_address_without_its_scheme_is_repaired(env, stack):
     env.stock().variables["TPU_NAME"] = servers.listen(stack, POD_WORKER)
     assert "without grpc://" in env.run().text("tpu.not-found")

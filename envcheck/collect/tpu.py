@@ -63,15 +63,21 @@ def contact_tpu(snapshot: Snapshot, variables: Mapping[str, str], timeout: float
     if not is_configured(snapshot):
         return tpu
     found = installed_resolution(snapshot)
-    pointed_to = variables.get("GCE_METADATA_HOST") or variables.get("GCE_METADATA_IP")
-    metadata = (
-        (pointed_to or (GOOGLE_METADATA if tpu.on_gce else "")) if found.kind == "name" or found.asks_metadata else ""
-    )
-    if found.fault or not (metadata or found.endpoints) or not re.fullmatch(r"[\w.:\[\]-]*", metadata):
+    pointed_to = variables.get("GCE_METADATA_HOST") or variables.get("GCE_METADATA_IP") or ""
+    metadata = pointed_to if re.fullmatch(r"[\w.:\[\]-]+", pointed_to) else GOOGLE_METADATA * tpu.on_gce
+    discovery_url = variables.get("TPU_API_DISCOVERY_URL", "")
+    can_look_up = metadata if found.asks_metadata else found.kind == "name" and (metadata or discovery_url)
+    if found.fault or not (found.endpoints or can_look_up):
         return replace(tpu, contact=TpuContact())
-    job = {"endpoints": found.endpoints, "metadata_host": metadata, "timeout": timeout or TIMEOUT}
-    job |= {"name": found.value if found.kind == "name" else "", "zone": found.zone, "project": found.project}
-    job["discovery_url"] = variables.get("TPU_API_DISCOVERY_URL", "")
+    job = {
+        "endpoints": found.endpoints,
+        "name": found.value if found.kind == "name" else "",
+        "zone": found.zone,
+        "project": found.project,
+        "metadata_host": metadata,
+        "discovery_url": discovery_url,
+        "timeout": timeout or TIMEOUT,
+    }
     package_root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     start = "import sys; sys.path.append(sys.argv[2]); from envcheck.collect.probes.tpu import main; main()"
     command = [sys.executable, "-I", "-S", "-B", "-c", start, json.dumps(job), package_root]

@@ -95,6 +95,4 @@ def _package_actions(case: Case, target: Target, device: str, venv: str | None) 
 
 
 def no_release_advice(case: Case) -> list[str]:
-    return [
-        f"no release of {case.framework.title} suits this Python and machine; `envcheck profiles` lists the Pythons"
-    ]
+    return [f"PyPI has no {case.framework.title} for this Python, machine and device; see `envcheck profiles`"]

@@ -29,7 +29,9 @@ def _contact(case: Case) -> TpuContact:
 
 
 def check_node(case: Case) -> Iterator[Problem]:
-    found = case.once(resolution)
+    found, contact = case.once(resolution), case.snapshot.tpu.contact
+    if found.kind == "local" and contact and contact.node and contact.node.stage:  # TPU_NAME=local asks for the zone
+        yield _lookup_failed(case, contact.node, found.value)
     if found.kind != "name":
         return
     node = _contact(case).node

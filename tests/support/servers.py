@@ -58,6 +58,8 @@ def listen(stack, behave):
 class Google(ThreadingHTTPServer):
     """The metadata server, the API's discovery document and its `nodes.get`, all on one port."""
 
+    is_open = False  # whether the API answers without a token
+
     def __init__(self, stack):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address, self.nodes, self.requests = f"127.0.0.1:{self.server_port}", {}, []
@@ -99,7 +101,9 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         self.server.requests.append(path)
         document = self.server.document(path)
-        allowed = not path.startswith("/v1/") or self.headers["Authorization"] == f"Bearer {TOKEN}"
+        allowed = (
+            self.server.is_open or not path.startswith("/v1/") or self.headers["Authorization"] == f"Bearer {TOKEN}"
+        )
         status = 404 if document is None else document.get("status", 200) if isinstance(document, dict) else 200
         body = (
             document if isinstance(document, str) else json.dumps(document or {"error": {"message": TOKEN}})

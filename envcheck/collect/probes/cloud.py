@@ -26,41 +26,56 @@ def _get(url: str, headers: dict[str, str], timeout: float) -> str:
         return str(reply.read(_LARGEST_REPLY).decode(errors="replace"))
 
 
+def _metadata(job: dict[str, Any], path: str) -> str:
+    if not job["metadata_host"]:
+        raise ValueError("there is no metadata server")
+    url = f"http://{job['metadata_host']}/computeMetadata/v1/{path}"
+    return _get(url, {"Metadata-Flavor": "Google"}, job["timeout"]).strip()
+
+
+def _token(job: dict[str, Any]) -> str:
+    """Empty if there is none to be had."""
+    try:
+        token = json.loads(_metadata(job, "instance/service-accounts/default/token"))["access_token"]
+        return (
+            str(token) if token.isascii() and token.isprintable() else ""
+        )  # http.client quotes a bad one in its error
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return ""
+
+
+def _get_node(job: dict[str, Any], node: dict[str, Any], token: str) -> Any:
+    root = _API
+    if template := job["discovery_url"]:
+        service = json.loads(_get(template.replace("{api}", "tpu").replace("{apiVersion}", "v1"), {}, job["timeout"]))
+        root = service["rootUrl"] + service.get("servicePath", "")
+    project, zone, name = (urllib.parse.quote(part, safe="") for part in (node["project"], node["zone"], job["name"]))
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    text = _get(f"{root}v1/projects/{project}/locations/{zone}/nodes/{name}", headers, job["timeout"])
+    return json.loads(text.replace(token, "") if token else text)
+
+
 def look_up(job: dict[str, Any], node: dict[str, Any]) -> None:
     """Fills in `node` as it goes; its `stage` is empty only if all went well."""
-
-    def metadata(path: str) -> str:
-        url = f"http://{job['metadata_host']}/computeMetadata/v1/{path}"
-        return _get(url, {"Metadata-Flavor": "Google"}, job["timeout"]).strip()
-
+    token = ""
     try:
         node["stage"] = "metadata"
-        node["project"] = job["project"] or metadata("project/project-id")
-        node["zone"] = job["zone"] or metadata("instance/zone").rpartition("/")[2]
-        if not job["name"]:
-            node["stage"] = ""
+        node["project"] = job["project"] or _metadata(job, "project/project-id")
+        node["zone"] = job["zone"] or _metadata(job, "instance/zone").rpartition("/")[2]
+        node["stage"] = "token" if job["name"] else ""
+        token = _token(job) if job["name"] else ""
+        if not job["name"] or not (token or job["discovery_url"]):  # Google's API needs one; a proxy for it may not
             return
-        node["stage"] = "token"
-        token = json.loads(metadata("instance/service-accounts/default/token"))["access_token"]
-        if not (token.isascii() and token.isprintable()):  # else http.client would quote it in its error
-            raise ValueError("the token is malformed")
-        node["stage"], root = "api", _API
-        if template := job["discovery_url"]:
-            service = json.loads(
-                _get(template.replace("{api}", "tpu").replace("{apiVersion}", "v1"), {}, job["timeout"])
-            )
-            root = service["rootUrl"] + service.get("servicePath", "")
-        project, zone, name = (
-            urllib.parse.quote(part, safe="") for part in (node["project"], node["zone"], job["name"])
-        )
-        url = f"{root}v1/projects/{project}/locations/{zone}/nodes/{name}"
-        found = json.loads(_get(url, {"Authorization": f"Bearer {token}"}, job["timeout"]).replace(token, ""))
+        node["stage"] = "api"
+        found = _get_node(job, node, token)
         places = found.get("networkEndpoints") or [found] * ("ipAddress" in found)
         node["endpoints"] = [f"{place.get('ipAddress', '')}:{place.get('port', 8470)}" for place in places]
         node["version"] = str(found.get("tensorflowVersion") or found.get("runtimeVersion", ""))
         node |= {"state": str(found.get("state", "")), "health": str(found.get("health", "")), "stage": ""}
     except urllib.error.HTTPError as error:  # its text is the server's, and could echo the request
         node |= {"status": error.code, "detail": f"HTTP status {error.code}"}
+        if node["stage"] == "api" and error.code in (401, 403) and not token:
+            node["stage"] = "token"
     except OSError as error:
         cause = getattr(error, "reason", error)
         node["detail"] = str(getattr(cause, "strerror", None) or cause)

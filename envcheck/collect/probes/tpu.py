@@ -35,7 +35,7 @@ def main() -> None:
     job = json.loads(sys.argv[1])
     deadline, addresses = time.monotonic() + job["timeout"], job["endpoints"]
     node: dict[str, Any] = {}
-    if job["metadata_host"]:
+    if not addresses:
         from envcheck.collect.probes.cloud import look_up
 
         _run_until(deadline, [partial(look_up, job, node)])
