@@ -246,3 +246,10 @@ def test_architecture_comes_from_the_files_since_apples_tags_lie(env):
     assert env.run().codes("error") == env.envcheck("run", "--path", env.site, "--format", "json").codes("error") == []
     intel = {"numpy/__init__.py": "", "numpy/core.so": dylib("core", cpu=0x01000007)}
     assert env.install(package("numpy", "1.26.4", intel, tag=WHEEL)).run().codes("error") == ["python.wrong-abi"]
+
+
+def test_plugin_is_removed_where_no_pair_exists(env):
+    tag = "cp313-cp313-macosx_12_0_arm64"
+    env.install(mac_tensorflow("2.20.0", install_name="other", tag=tag), plugin())
+    assert folder(env, python="3.13").report["fix"]["steps"] == ["remove tensorflow-metal, and use the CPU"]
+    assert "list_physical_devices" not in script(env)

@@ -106,5 +106,6 @@ def test_profile_of_another_release(env):
 def test_commands(env):
     assert "tensorflow-gpu==1.15.5" in env.envcheck("profiles").output
     assert "Descriptors cannot be created directly" in env.envcheck("profiles", "tensorflow-2.10").output
+    assert env.envcheck("profiles", "tensorflow-2.19-metal").output.split("\n\n")[1].startswith("[release]")
     constraints = env.envcheck("profiles", "tensorflow-2.10-cpu", "--constraints").output.splitlines()
     assert {"tensorflow-cpu==2.10.1", "numpy>=1.20,<2", "protobuf<3.21"} <= set(constraints)

@@ -68,8 +68,9 @@ def _fields(name: str) -> Iterator[Line]:
     bounds = profile.bounds.items()
     other_devices = [one.name for one in ACCELERATORS if profile.device not in ("", one.name)]
     idle = {f"bounds.{key}" for key, bound in bounds if not _is_in_force(profile, bound)}
-    for table, fields in facts.items():
-        if table and table not in idle and table.partition(".")[0] not in other_devices:
+    sections = [section for section in Profile.__struct_fields__ if section not in other_devices]
+    for table, fields in sorted(facts.items(), key=lambda item: _rank(item[0], sections)):
+        if table.partition(".")[0] in sections and table not in idle:
             yield Line()
             yield Line(f"[{table}]", "bold")
             for source in dict.fromkeys(source for _, source in fields.values()):
@@ -79,6 +80,12 @@ def _fields(name: str) -> Iterator[Line]:
                     for key, (v, s) in fields.items()
                     if s == source
                 )
+
+
+def _rank(table: str, sections: list[str]) -> tuple[int, int]:
+    """In the format's own order, each table before those inside it."""
+    section = table.partition(".")[0]
+    return sections.index(section) if section in sections else -1, table.count(".")
 
 
 def _is_in_force(profile: Profile, bound: Bound) -> bool:

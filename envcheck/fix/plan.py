@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envcheck.checks.base import CannotTell
+from envcheck.checks.base import Accelerator, CannotTell
 from envcheck.fix import actions as act
 from envcheck.fix.actions import Action
 from envcheck.fix.installs import by_owner, held_to_bounds, merged
@@ -130,17 +130,21 @@ def _in_order(actions: list[Action]) -> list[Action]:
     return sorted(actions, key=lambda action: _ORDER.index(type(action)) if type(action) in _ORDER else len(_ORDER))
 
 
-def _proof(verdict: "Verdict") -> Proof:
-    case, framework = verdict.case, verdict.case.framework
+def _will_have_device(verdict: "Verdict", accelerator: Accelerator) -> bool:
+    case = verdict.case
     blocked = any(judged.problem.effect in ("device", "unknown") and not judged.actions for judged in verdict.judged)
-    can_list = case.accelerator and case.accelerator.name in framework.devices and not case.options.cpu_venv
-    if case.accelerator is None or not can_list or blocked or verdict.ignores_device:
+    replaced = any(judged.problem.replaces and judged.actions for judged in verdict.judged)
+    if case.options.cpu_venv or blocked or verdict.ignores_device:
+        return False
+    return replaced or accelerator.suits(case, case.profile)
+
+
+def _proof(verdict: "Verdict") -> Proof:
+    framework, accelerator = verdict.case.framework, verdict.case.accelerator
+    if not (accelerator and accelerator.name in framework.devices and _will_have_device(verdict, accelerator)):
         return Proof(framework.title, framework.ordinary_use)
-    accelerator = case.accelerator
     # A build that links the device's libraries needs the driver even to import, and an image build has none.
-    linked = any(
-        judged.problem.effect == "import" and judged.problem.code.startswith(accelerator.name)
-        for judged in verdict.judged
-    )
+    problems = [judged.problem for judged in verdict.judged]
+    linked = any(problem.effect == "import" and problem.code.startswith(accelerator.name) for problem in problems)
     listing = framework.devices[accelerator.name]
     return Proof(framework.title, framework.ordinary_use, accelerator.noun, listing, accelerator.nodes, not linked)

@@ -52,14 +52,17 @@ def keeps_release(case: Case) -> bool:
     return best_plugin(case, case.profile) is not None
 
 
+def _is_required(case: Case) -> bool:
+    return case.accelerator is not None and case.accelerator.name == "metal"
+
+
 def _repair(case: Case, path: str, owner: Distribution | None, damaged: bool) -> list[Action]:
     if owner is None:
         return []
     if damaged and owner.name == APPLE and owner.version in case.profile.metal.pairs:
         return [Reinstall(f"reinstall {owner.label}", (f"{owner.name}=={owner.version}",))]
     away = without_its_folder(case, owner)
-    wanted = case.accelerator is not None and case.accelerator.name == "metal" and owner.name == APPLE
-    if wanted and (pair := _working_pair(case)):
+    if _is_required(case) and owner.name == APPLE and (pair := _working_pair(case)):
         return [*away, *pair]
     return away or [Uninstall(f"remove {owner.name}, and use the CPU", (owner.name,))]
 
@@ -102,6 +105,8 @@ def _mismatch(case: Case, path: str, owner: Distribution | None, linking: Linkin
         evidence += [
             f"Symbol not found: {s} ({counted(len(linking.symbols), 'symbol')} in all)" for s in linking.symbols[:1]
         ]
+    on_the_cpu = f"to keep {case.label} on the CPU: `--require cpu` removes the plugin, `--cpu-venv DIR` leaves it out"
+    has_pair = _is_required(case) and bool(_working_pair(case))
     return Problem(
         "metal.plugin-mismatch",
         "error",
@@ -109,11 +114,8 @@ def _mismatch(case: Case, path: str, owner: Distribution | None, linking: Linkin
         [*evidence, *(where_from(case, owner) if owner else [])],
         "import",
         repair=partial(_repair, case, path, owner, bool(linking and linking.fault)),
-        replaces=not keeps_release(case),
-        advice=[
-            f"to keep {case.label} on the CPU: `--require cpu` removes the plugin, and `--cpu-venv DIR` leaves it out"
-        ]
-        * bool(case.accelerator),
+        replaces=has_pair and not keeps_release(case),
+        advice=[on_the_cpu] if has_pair else [],
         otherwise=[f"remove {path}"],
     )
 

@@ -125,8 +125,8 @@ ROCM = Accelerator(
         Check("rocm.version", _check_version, after=("rocm.build",)),
         Check("rocm.libraries", _check_libraries, after=("rocm.build", "rocm.version"), decides="device"),
     ),
-    suits=lambda case, profile: False,
-    equip=lambda case, target: None,
+    suits=lambda case, profile: True,
+    equip=lambda case, target: None,  # PyPI has no build for a current ROCm
     nodes=("/dev/kfd",),
     links=is_rocm_library,
 )
