@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envcheck.logs.catalog import HARMLESS
-from envcheck.logs.scan import BLOCK, Failure, Scan, scan
+from envcheck.logs.failures import Failure
+from envcheck.logs.scan import BLOCK, Scan, scan
 from envcheck.logs.suspects import Suspect, last_resort, suspects
 from envcheck.report.model import Finding
 
@@ -19,6 +20,7 @@ _ABOUT_DEVICES = re.compile(
 )
 _ABOUT_IMPORTS = re.compile(r"ImportError|SystemError|numpy", re.IGNORECASE)
 _SLIP = re.compile(r"[\w.]{0,80}\b(?:Attribute|FileNotFound|InvalidArgument|Key|ModuleNotFound|Name|Syntax|Type)Error")
+_GRAVE = re.compile(r"\wError: |OP_REQUIRES failed")
 _PATH = re.compile(r"(?<![\w:])[\w.~:-]{0,80}(?:[/\\][\w.-]{1,80}){2,40}")
 
 
@@ -51,19 +53,26 @@ def explain(log: Scan, source: str | None = None, ignore: frozenset[str] = froze
     findings = [root.finding for root in roots]
     if "clue.own-bug" in log.hits:
         own = log.hits["clue.own-bug"][0]
-        return Explanation([], failure or Failure(own.line, own.quote, "", ""), findings)
+        return Explanation([], failure or Failure(own.line, own.quote, ""), findings)
     if failure and not any(_accounts_for(root, failure) for root in roots):
-        named = [suspect for suspect in last_resort(log, failure, source) if suspect.code not in ignore]
-        return (
-            Explanation([named[0].finding], follows=named[0].follows) if named else Explanation([], failure, findings)
-        )
+        # The first of a chain was handled, so it is a cause only if it is why the last one was raised.
+        chain = [failure] if _SLIP.match(failure.quote) else [failure, *failure.earlier]
+        return _by_kind(log, chain, source, ignore) or Explanation([], failure, findings)
     if roots:
         return Explanation(findings, follows=roots[0].follows)
-    return Explanation([] if ignored or "clue.traceback" in log.hits else noise)
+    if not ignored and (named := _by_kind(log, log.complaints, source, ignore)):
+        return named
+    has_failed = "clue.traceback" in log.hits or any(_GRAVE.search(one.context) for one in log.complaints)
+    return Explanation([] if ignored or has_failed else noise)
 
 
 def matches(code: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(code, pattern) for pattern in patterns)
+
+
+def _by_kind(log: Scan, failures: list[Failure], source: str | None, ignore: frozenset[str]) -> Explanation | None:
+    named = (suspect for failure in failures for suspect in last_resort(log, failure, source))
+    return next((Explanation([one.finding], follows=one.follows) for one in named if one.code not in ignore), None)
 
 
 def _roots(found: list[Suspect]) -> list[Suspect]:

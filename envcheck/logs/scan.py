@@ -2,40 +2,27 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice, takewhile
+from itertools import islice
 
 from msgspec import Struct
 
-from envcheck.logs.catalog import pattern, patterns, signatures
+from envcheck.logs.catalog import HARMLESS, pattern, patterns, signatures
 from envcheck.logs.cleaning import Page
+from envcheck.logs.failures import EXCEPTION, Failure, complaints, last_failure
 from envcheck.logs.haystack import Haystack
+from envcheck.logs.quoting import quote
 from envcheck.logs.sieve import Sieve
-from envcheck.text import without_credentials
 
 BLOCK = 128 << 10
 _ALWAYS_READ = 2  # blocks at the start; the last one is always read too
 _OVERLAP, _LOOKAHEAD = 2 << 10, 32 << 10
 _MOST_HITS = 24  # of one signature
 _MOST_MATCHES = 100  # of one pattern in one block
-_QUOTED = 240
 
-_EXCEPTION = r"(?:\b[A-Z]\w{0,60}(?:Error|Exception)|\bException|\berrors(?:_impl)?\.[A-Z]\w{1,40})\b"
 _RAISED = re.compile(
-    rf"{_EXCEPTION}(?: \(see above for traceback\))?[:(]|\bF(?:\d{{4}})? |Check failed|^Error(?: in |: )"
+    rf"{EXCEPTION}(?: \(see above for traceback\))?[:(]|\bF(?:\d{{4}})? |Check failed|^Error(?: in |: )"
 )
 _ONLY_LOGGED = re.compile(r"Warning\b|\b(?:WARNING|WARN|INFO|DEBUG)\b|^warning\b|(?:^|: )[IW](?:\d{4})? ")
-_FAILURE = re.compile(
-    rf"^[ \t]{{0,12}}(?:[a-z_][\w.]{{0,80}}\.)?{_EXCEPTION}(?::|$| \(see)|^Error(?: in |: )"
-    r"|^(?:Segmentation fault|Fatal Python error|Bus error|Killed$)|^[\d:. -]{0,30}F(?:\d{4})? .{0,200}\.(?:cc|h):\d",
-    re.MULTILINE,
-)
-# What a launcher, a shell or a CI system says after the real error.
-_RELAYED = re.compile(
-    r"ChildFailedError|CalledProcessError|ProcessExitedException|^Error: .{0,80}\bexit(?:ed with)? (?:code|status)"
-    r"|^(?:Segmentation fault|Fatal Python error)"
-)
-_LOGGER = re.compile(r"\.(?:cc|h|py):\d+\] ")
-_FRAME = re.compile(r"\s{0,12}File |\S{1,300}\.py(?::\d{1,6}:)? in ")
 _NUMBERED_SOURCE = re.compile(r"\s{0,12}\d{1,5} [\s\u2502]{0,60}(?:raise |assert |print\(|[\w.]{1,40}\(|f?[\"'#])")
 
 
@@ -49,19 +36,10 @@ class Hit(Struct, frozen=True):
     context: str = ""  # what follows, for the signatures that have a parser
 
 
-class Failure(Struct, frozen=True):
-    """An exception, whether or not a signature knows it."""
-
-    line: int
-    quote: str
-    context: str  # with the statement that raised it, and the rest of its message
-    frame: str  # the line that names the file that raised it, or that asked for the missing attribute
-    is_mute: bool = False  # it is an abort, or only relays a failure, so it says nothing of the reason
-
-
 class Scan(Struct):
     hits: dict[str, list[Hit]] = {}
     last_failure: Failure | None = None
+    complaints: list[Failure] = []  # the last lines that report an error without raising one
     lines: int = 0
     is_complete: bool = True  # false if the sieve gave up on some patterns
 
@@ -101,9 +79,13 @@ def _whole_lines(data: bytes, size: int) -> bytes:
 
 def _read(page: Page, last_line: int, result: Scan) -> None:
     haystack = Haystack(page.text)
+    harmless: set[int] = set()
     for name, candidate in patterns():
         hits = result.hits.get(name, [])
-        for match in islice(haystack.matches(candidate), _MOST_MATCHES):
+        matches = list(islice(haystack.matches(candidate), _MOST_MATCHES))
+        if signatures()[name].code == HARMLESS:
+            harmless.update(page.index(match.start()) for match in matches)
+        for match in matches:
             if len(hits) >= _MOST_HITS or page.numbers[page.index(match.start())] > last_line:
                 break
             hit = _hit(name, page, match)
@@ -111,21 +93,8 @@ def _read(page: Page, last_line: int, result: Scan) -> None:
                 hits.append(hit)
         if hits:
             result.hits[name] = hits
-    result.last_failure = _last_failure(page) or result.last_failure
-
-
-def _last_failure(page: Page) -> Failure | None:
-    indexes = [page.index(match.start()) for match in _FAILURE.finditer(page.text)]
-    if not indexes:
-        return None
-    index = next((index for index in indexes[::-1] if not _RELAYED.search(page.lines[index][:200])), indexes[-1])
-    before = [line[:1000] for line in page.lines[max(0, index - 12) : index]]
-    statement = [line for line in before[-2:] if line.startswith((" ", "-->", "---")) and not _FRAME.match(line)]
-    rest = takewhile(lambda line: not _LOGGER.search(line[:200]), page.lines[index + 1 : index + 3])
-    context = "\n".join(line[:1000] for line in [*statement, page.lines[index], *rest])
-    frame = next((line for line in before[::-1] if _FRAME.match(line) and "__getattr__" not in line), "")
-    is_mute = any(kind.search(page.lines[index][:200]) for kind in (_RELAYED, _LOGGER))
-    return Failure(page.numbers[index], _quote(page.lines[index], 0), context, frame, is_mute)
+    result.last_failure = last_failure(page) or result.last_failure
+    result.complaints = complaints(page, harmless) or result.complaints
 
 
 def _repeats(hit: Hit, earlier: Hit) -> bool:
@@ -150,21 +119,9 @@ def _hit(name: str, page: Page, match: re.Match[str]) -> Hit | None:
     return Hit(
         name,
         page.numbers[index],
-        _quote(" ".join(page.lines[index : last + 1]), column),
+        quote(" ".join(page.lines[index : last + 1]), column),
         fields,
         raised=not logged and bool(_RAISED.search(lead)),
         logged=logged,
         context=page.text[match.start() : match.start() + _LOOKAHEAD] if signature.detail == "placement" else "",
     )
-
-
-def _quote(line: str, column: int) -> str:
-    """The part of a line around a column, without a logger's time stamp and source file."""
-    start = max(0, column - 2000)
-    line, column = without_credentials(line[start : column + 2000]), column - start
-    if header := _LOGGER.search(line[: column + 1]):
-        line, column = line[header.end() :], column - header.end()
-    if column > _QUOTED // 2 and len(line) > _QUOTED:
-        line = "..." + line[column - _QUOTED // 3 :]
-    line = " ".join(line.split())
-    return line if len(line) <= _QUOTED else f"{line[:_QUOTED]}..."

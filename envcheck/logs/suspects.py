@@ -10,7 +10,8 @@ from envcheck.codes import known_codes
 from envcheck.logs.catalog import HARMLESS, Cause, Signature, causes, pattern, signatures
 from envcheck.logs.detail import NO_CAUSE, Detail
 from envcheck.logs.details import DETAILS
-from envcheck.logs.scan import Failure, Hit, Scan
+from envcheck.logs.failures import Failure
+from envcheck.logs.scan import Hit, Scan
 from envcheck.report.model import Finding, Severity
 from envcheck.text import listing
 
@@ -55,12 +56,14 @@ def suspects(log: Scan, source: str | None) -> list[Suspect]:
 
 def last_resort(log: Scan, failure: Failure, source: str | None) -> list[Suspect]:
     """An exception in unknown words may still name the part that failed, or have been raised inside it."""
-    text = f"{failure.frame}\n{failure.context}"
-    hits = {
-        name: [Hit(name, failure.line, failure.quote, raised=True)]
-        for name, signature in signatures().items()
-        if signature.last_resort and any(pattern(one).regex.search(text) for one in signature.patterns)
-    }
+    text = f"importing {failure.importing}\n{failure.frame}\n{failure.context}"
+    hits = {}
+    for name, signature in signatures().items():
+        tried = (pattern(source).regex.search(text) for source in signature.patterns if signature.last_resort)
+        match = next(filter(None, tried), None)
+        if match and not any(pattern(source).regex.search(text) for source in signature.unless_beside):
+            fields = {key: value for key, value in match.groupdict().items() if value}
+            hits[name] = [Hit(name, failure.line, failure.quote, fields, raised=True)]
     clues = {name: found for name, found in log.hits.items() if not signatures()[name].code}
     return suspects(Scan(clues | hits), source)
 

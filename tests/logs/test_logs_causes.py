@@ -29,7 +29,7 @@ def test_each_cause_is_found_after_noise(code, log):
         traceback("AttributeError: module 'tensorflow' has no attribute 'constnat'"),
         traceback("AttributeError: module 'keras._tf_keras.keras.layers' has no attribute 'Dnese'"),
         traceback("ModuleNotFoundError: No module named 'tensorflow_datasets'"),
-        traceback("ValueError: bad shape", file="/envs/tf-gpu/lib/site-packages/keras/layers.py"),
+        traceback('  File "/envs/tf-gpu/lib/site-packages/keras/layers.py", line 3, in call\nValueError: bad shape'),
         traceback("RuntimeError: CUDA error: device-side assert triggered"),
         traceback("InvalidArgumentError: indices[3] = 9 is not in [0, 9) on /device:GPU:0"),
         traceback("IndexError: list index out of range") + traceback("subprocess.CalledProcessError: status 1"),

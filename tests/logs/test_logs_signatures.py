@@ -53,7 +53,7 @@ def test_every_wording_has_a_phrase_long_enough_for_the_sieve():
 
 
 def test_every_field_of_a_message_is_captured_somewhere():
-    captured = {name for _, one in patterns() for name in re.findall(r"\(\?<(\w+)>", one.source)}
+    captured = {name for one in ALL for source in one.patterns for name in re.findall(r"\(\?<(\w+)>", source)}
     used = {name for one in ALL for text in [one.message, *one.advice] for name in re.findall(r"\{(\w+)\}", text)}
     assert used - captured == {"libraries", "ceiling"}  # which details.py works out
 

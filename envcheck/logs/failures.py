@@ -1,0 +1,85 @@
+"""How a log ends, whether or not a signature knows the words: its last exception, or its last error lines."""
+
+import re
+from itertools import islice, takewhile
+
+from msgspec import Struct
+
+from envcheck.logs.cleaning import Page
+from envcheck.logs.quoting import LOGGER, quote
+
+_LONGEST_CHAIN, _MOST_COMPLAINTS = 4, 6
+_DEPTH = 60  # lines of a traceback that are looked at
+_TAIL = 200  # lines of a page in which a complaint counts
+
+EXCEPTION = r"(?:\b[A-Z]\w{0,60}(?:Error|Exception)|\bException|\berrors(?:_impl)?\.[A-Z]\w{1,40})\b"
+_FAILURE = re.compile(
+    rf"^[ \t]{{0,12}}(?:[a-z_][\w.]{{0,80}}\.)?{EXCEPTION}(?::|$| \(see)|^Error(?: in |: )|^\S{{1,80}}\.py: error: "
+    r"|^(?:Segmentation fault|Fatal Python error|Bus error|Killed$)|^[\d:. -]{0,30}F(?:\d{4})? .{0,200}\.(?:cc|h):\d",
+    re.MULTILINE,
+)
+# What a launcher, a shell or a CI system says after the real error.
+_RELAYED = re.compile(
+    r"ChildFailedError|CalledProcessError|ProcessExitedException|^Error: .{0,80}\bexit(?:ed with)? (?:code|status)"
+    r"|^(?:Segmentation fault|Fatal Python error)"
+)
+_CHAINED = re.compile(r"During handling of the above exception|The above exception was the direct cause")
+_FRAME = re.compile(r"\s{0,12}File |\S{1,300}\.py(?::\d{1,6}:|\]\(\S{1,80}\))? in ")
+_PACKAGE = re.compile(r"-packages[/\\]{1,2}(\w{1,60})[/\\](?!__main__)")
+_COMPLAINT = re.compile(r"Error\b|\bERROR\b|\berror ?:|(?:^|: )[EF](?:\d{4})? |\bpanic: |OP_REQUIRES failed")
+_MILD = re.compile(r"Warning\b|\b(?:WARNING|WARN|INFO|DEBUG)\b|(?:^|: )I(?:\d{4})? |\b(?:raise|except|print)\b")
+
+
+class Failure(Struct, frozen=True):
+    line: int
+    quote: str
+    context: str  # with the statement that raised it, and the rest of its message
+    frame: str = ""  # the line that names the file that raised it, or that asked for the missing attribute
+    is_mute: bool = False  # it is an abort, or only relays a failure, so it says nothing of the reason
+    importing: str = ""  # the installed package whose top-level code was running
+    earlier: list["Failure"] = []  # those that Python chained before it, the first one first
+
+
+def last_failure(page: Page) -> Failure | None:
+    indexes = [page.index(match.start()) for match in _FAILURE.finditer(page.text)]
+    if not indexes:
+        return None
+    while len(indexes) > 1 and _RELAYED.search(page.lines[indexes[-1]][:200]):
+        indexes.pop()
+    chain = [indexes.pop()]
+    while indexes and len(chain) < _LONGEST_CHAIN and _is_chained(page, indexes[-1], chain[0]):
+        chain.insert(0, indexes.pop())
+    return _failure(page, chain[-1], [_failure(page, index, []) for index in chain[:-1]])
+
+
+def complaints(page: Page, harmless: set[int]) -> list[Failure]:
+    """`harmless` are indexes of lines that only sound like errors."""
+    lines = ((index, page.lines[index][:1000]) for index in range(len(page.lines))[: -_TAIL - 1 : -1])
+    found = (
+        Failure(page.numbers[index], quote(line, 0), line)
+        for index, line in lines
+        if index not in harmless and _COMPLAINT.search(line) and not _MILD.search(line) and not _FRAME.match(line)
+    )
+    return list(islice(found, _MOST_COMPLAINTS))[::-1]
+
+
+def _is_chained(page: Page, first: int, second: int) -> bool:
+    return any(_CHAINED.match(line) for line in page.lines[first : min(second, first + _DEPTH)])
+
+
+def _failure(page: Page, index: int, earlier: list[Failure]) -> Failure:
+    above = (line[:1000] for line in page.lines[max(0, index - _DEPTH) : index][::-1])
+    before = list(takewhile(lambda line: not _FAILURE.match(line), above))  # the nearest first
+    statement = [line for line in before[1::-1] if line.startswith((" ", "-->", "---")) and not _FRAME.match(line)]
+    rest = takewhile(lambda line: not LOGGER.search(line[:200]), page.lines[index + 1 : index + 3])
+    frames = [line for line in before if _FRAME.match(line) and "__getattr__" not in line]
+    package = _PACKAGE.search(next((line for line in frames if "<module>" in line), ""))
+    return Failure(
+        page.numbers[index],
+        quote(page.lines[index], 0),
+        "\n".join(line[:1000] for line in [*statement, page.lines[index], *rest]),
+        frames[0] if frames else "",
+        any(kind.search(page.lines[index][:200]) for kind in (_RELAYED, LOGGER)),
+        package[1] if package else "",
+        earlier,
+    )
