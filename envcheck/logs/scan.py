@@ -1,7 +1,7 @@
 """One pass over a log of any size, keeping only the lines that signatures match."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from envcheck.logs.catalog import HARMLESS, pattern, patterns, signatures
 from envcheck.logs.cleaning import Page
 from envcheck.logs.failures import EXCEPTION, Failure, complaints, last_failure
 from envcheck.logs.haystack import Haystack
+from envcheck.logs.patterns import Pattern
 from envcheck.logs.quoting import quote
 from envcheck.logs.sieve import Sieve
 
@@ -55,10 +56,10 @@ def scan(chunks: Iterable[bytes]) -> Scan:
         is_last = len(following) < BLOCK // 2
         if count < _ALWAYS_READ or is_last or sieve.passes(reach):
             page = Page((block + _whole_lines(following, _LOOKAHEAD)).decode(errors="replace"), result.lines + 1)
-            _read(page, result.lines + 1 + reach.count(b"\n"), result)
+            _read(page, result.lines + 1 + reach.count(b"\n"), result, () if is_last else sieve.abandoned)
         result.lines += block.count(b"\n") + (not following and not block.endswith(b"\n"))
         block, count = following, count + 1
-    result.is_complete = not sieve.gave_up
+    result.is_complete = not sieve.abandoned
     return result
 
 
@@ -77,10 +78,12 @@ def _whole_lines(data: bytes, size: int) -> bytes:
     return data if len(data) <= size else data[: data.rfind(b"\n", size // 2, size) + 1 or size]
 
 
-def _read(page: Page, last_line: int, result: Scan) -> None:
+def _read(page: Page, last_line: int, result: Scan, abandoned: Container[Pattern]) -> None:
     haystack = Haystack(page.text)
     harmless: set[int] = set()
     for name, candidate in patterns():
+        if candidate in abandoned:
+            continue
         hits = result.hits.get(name, [])
         matches = list(islice(haystack.matches(candidate), _MOST_MATCHES))
         if signatures()[name].code == HARMLESS:

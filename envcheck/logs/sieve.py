@@ -30,7 +30,7 @@ class Sieve:
     """The work is bounded: in a log made of near misses, it gives up on the patterns that they resemble."""
 
     def __init__(self) -> None:
-        self.gave_up = False
+        self.abandoned: set[Pattern] = set()
         self._readings: Counter[str] = Counter()
         self._misses: Counter[Pattern] = Counter()
 
@@ -75,7 +75,8 @@ class Sieve:
         if self._readings[name] >= _READINGS:
             return True
         is_hopeless = self._misses[pattern] >= _NEAR_MISSES_EACH and self._misses.total() >= _NEAR_MISSES
-        self.gave_up |= is_hopeless
+        if is_hopeless:
+            self.abandoned.add(pattern)
         return is_hopeless
 
     def _prune(self) -> None:

@@ -53,8 +53,11 @@ def test_colabs_frames_are_frames():
         "WARNING: error: could not load libcufft.so.11, so the FFT demo is off\n",
         f"{E}ptxas warning : Registers are spilled to local memory in function 'a'\n",
         "ERROR: row 7 has no label\n",
+        TPU + traceback("TypeError: unsupported operand type(s) for +: 'int' and 'NoneType'"),
+        METAL + traceback("UnimplementedError: Cast string to float is not supported"),
+        inside("keras/src/legacy/saving/h5.py", "raise error", "ValueError: Layer count mismatch when loading weights"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_what_only_resembles_a_kind_has_no_cause(log):
     assert codes(log) == []
