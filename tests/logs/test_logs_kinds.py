@@ -126,6 +126,13 @@ def test_noise_is_not_called_harmless_beside_a_failed_op():
     assert explain(scan([log.encode()])).findings == []
 
 
+@pytest.mark.parametrize(("index", "found"), [(2, ["placement.colocation-conflict"]), (-1, [])])
+def test_a_colocation_table_alone_is_a_conflict_only_if_a_member_has_a_device(index, found):
+    root = f"Root Member(assigned_device_name_index_={index} supported_device_types_=[CPU]"
+    table = f"Colocation group had the following types and supported devices: \n{root}\nGatherV2: GPU CPU \nQr: CPU \n"
+    assert codes(table) == found
+
+
 def test_an_exception_is_explained_by_the_one_that_it_wraps():
     log = importing("tf_keras", "ValueError: odd signature") + HANDLING + traceback("RuntimeError: no model")
     assert codes(log) == [COMPANION]
