@@ -56,8 +56,10 @@ def test_colabs_frames_are_frames():
         TPU + traceback("TypeError: unsupported operand type(s) for +: 'int' and 'NoneType'"),
         METAL + traceback("UnimplementedError: Cast string to float is not supported"),
         inside("keras/src/legacy/saving/h5.py", "raise error", "ValueError: Layer count mismatch when loading weights"),
+        "Error response from daemon: pull access denied for nvidia/cuda\n",
+        traceback("OSError: [WinError 126] The specified module could not be found", "CDLL('vlc')"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_what_only_resembles_a_kind_has_no_cause(log):
     assert codes(log) == []
@@ -86,8 +88,18 @@ def test_what_only_resembles_a_kind_has_no_cause(log):
         ("platform.system-libs-too-old", "OSError: this wants GLIBCXX_3.4.29"),
         ("platform.msvc-runtime", "ImportError: DLL load failed: The specified module could not be found."),
         ("platform.cpu-instructions", "[1] 41 illegal hardware instruction (core dumped)  python a.py"),
+        (
+            "platform.msvc-runtime",
+            traceback("OSError: [WinError 126] The specified module could not be found", file="torch/a.py"),
+        ),
+        ("driver.container-no-gpu", "Error response from daemon: failed to inject CDI devices"),
+        ("pins.keras3", "ValueError: with this TensorFlow, install tf-keras"),
+        (
+            COMPANION,
+            inside("hub/a.py", "tf.version.VERSION", "AttributeError: 'module' object has no attribute 'version'"),
+        ),
     ],
-    ids=range(20),
+    ids=range(24),
 )
 def test_a_kind_is_told_by_its_subject(code, log):
     assert codes(log) == [code]
