@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from envcheck.case import Options
+from envcheck.collect.launch import variables_for
 from envcheck.collect.survey import survey
 from envcheck.commands.delivery import ignored_codes
 from envcheck.commands.scripts import offer_fix
@@ -102,7 +103,7 @@ def _with_environment(arguments: Namespace, explanation: Explanation, report: Lo
         strict=arguments.strict,
         ignore=ignored_codes(arguments),
     )
-    diagnosis = diagnose(*survey(arguments.python, os.environ, arguments.timeout), options)
+    diagnosis = diagnose(*survey(arguments.python, variables_for(arguments.python), arguments.timeout), options)
     joined = replace(
         report,
         environment=[*diagnosis.report.environment, *report.environment],
