@@ -85,7 +85,8 @@ class Machine:
         def work() -> dict[str, object]:
             return {one.metadata_path: msgspec.to_builtins(self._read(one, glance=False)) for one in distributions}
 
-        self._ahead = in_background(work)
+        if distributions:
+            self._ahead = in_background(work)
 
     @cached_property
     def _read_already(self) -> dict[str, Contents]:

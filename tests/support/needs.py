@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+_IS_ROOT = os.geteuid() == 0  # now, since hiding CUDA can make any user root of a namespace
+
 
 def need(holds, what):
     if not holds:
@@ -22,7 +24,7 @@ def program(name):
 
 @cache
 def _has_namespaces():
-    return os.geteuid() == 0 and subprocess.run(["unshare", "-mn", "true"], capture_output=True).returncode == 0
+    return _IS_ROOT and subprocess.run(["unshare", "-mn", "true"], capture_output=True).returncode == 0
 
 
 def namespaces():
