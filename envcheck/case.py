@@ -32,6 +32,8 @@ class Options(Struct, frozen=True, kw_only=True):
     cpu_venv: str | None = None
     strict: bool = False
     ignore: frozenset[str] = frozenset()
+    frameworks: tuple[str, ...] = ()  # empty: all that are installed
+    min_gpus: int = 0
 
     @property
     def device(self) -> str | None:

@@ -28,6 +28,12 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds between 0 and 86400")
 
 
+def _count(text: str) -> int:
+    if text.isascii() and text.isdecimal() and len(text) < 7:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, 0 or more")
+
+
 def _add_subject(parser: argparse.ArgumentParser) -> "argparse._MutuallyExclusiveGroup":
     """What to look at. Returns the group of alternatives."""
     source = parser.add_mutually_exclusive_group()
@@ -35,8 +41,8 @@ def _add_subject(parser: argparse.ArgumentParser) -> "argparse._MutuallyExclusiv
         "--python", metavar="PATH", help="an interpreter, an environment's folder or `reticulate` (default: `python`)"
     )
     source.add_argument("--path", metavar="DIR", help="a folder of installed packages, perhaps for another platform")
-    parser.add_argument("--python-version", metavar="X.Y", help="with --path (default: from its wheels)")
-    parser.add_argument("--platform", metavar="TAG", help="with --path: a wheel tag, such as macosx_14_0_arm64")
+    parser.add_argument("--python-version", metavar="X.Y", help="with --path or --requirements")
+    parser.add_argument("--platform", metavar="TAG", help="likewise: a wheel tag, such as macosx_14_0_arm64")
     parser.add_argument("--tpu", metavar="NAME", help="as the program passes it: a name, grpc://HOST:PORT or local")
     parser.add_argument("--tpu-zone", metavar="ZONE", default="", help="the zone that the program passes")
     parser.add_argument("--tpu-project", metavar="PROJECT", default="", help="the project that the program passes")
@@ -85,7 +91,13 @@ def build_parser() -> argparse.ArgumentParser:
         )
 
     run = command("run", "diagnose, and write the fix script")
-    _add_subject(run).add_argument("--snapshot", metavar="FILE", help="judge saved facts instead of this machine")
+    subject = _add_subject(run)
+    subject.add_argument("--snapshot", metavar="FILE", help="judge saved facts instead of this machine")
+    subject.add_argument(
+        "--requirements", metavar="FILE", nargs="+", action="extend", help="judge a requirements or lock file, offline"
+    )
+    run.add_argument("--framework", metavar="NAME", action="append", default=[], help="judge only this framework")
+    run.add_argument("--min-gpus", metavar="N", type=_count, default=0, help="how many GPUs it must see")
     run.add_argument("--require", choices=DEVICES, help="the device that must work (default: what this machine offers)")
     run.add_argument("--build", action="store_true", help="this is an image build: leave the hardware for run time")
     run.add_argument("--profile", metavar="NAME|FILE", help="hold the environment to this profile")
@@ -108,6 +120,11 @@ def build_parser() -> argparse.ArgumentParser:
     _add_subject(snapshot)
     snapshot.add_argument("-o", "--output", metavar="FILE", help="save them to FILE")
     snapshot.add_argument("--no-mask", action="store_true", help="keep the home folder, user and host names")
+
+    diff = command("diff", "show how machines differ, from their snapshots")
+    diff.add_argument("snapshots", metavar="SNAPSHOT", nargs="+", help="files or folders of them; - is standard input")
+    diff.add_argument("--all", action="store_true", help="also show differences that are not known to matter")
+    diff.add_argument("--format", choices=("text", "json"), default="text")
 
     profiles = command("profiles", "list the profiles, or show one")
     profiles.add_argument("name", metavar="NAME|FILE", nargs="?")

@@ -17,3 +17,9 @@ def dotted(text: str | None, parts: int = 2) -> str:
 def canonical(name: str) -> str:
     """A distribution's name as PEP 503 compares it. Collectors use this before `packaging` is loaded."""
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def requirement_parts(requirement: str) -> tuple[str, str, str]:
+    """The canonical name, the extras with their brackets, and the rest."""
+    name, extras, rest = re.findall(r"^([\w.-]*)(\[.*?\])?(.*)", requirement, re.S)[0]
+    return canonical(name), extras, rest

@@ -1,7 +1,6 @@
 """Runs the collectors, and puts their facts together."""
 
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,7 +23,7 @@ from envcheck.collect.variables import listed_variables
 from envcheck.frameworks import FRAMEWORKS
 from envcheck.snapshot.facts import FORMAT, Distribution, Interpreter, Snapshot, TpuSettings
 from envcheck.snapshot.files import Files
-from envcheck.versions import canonical
+from envcheck.versions import requirement_parts
 
 
 def survey(target: str | None, variables: Mapping[str, str], timeout: float | None) -> tuple[Snapshot, Files]:
@@ -60,7 +59,7 @@ def gather(probes: Probes, tpu: TpuSettings, *, use_network: bool) -> tuple[Snap
 def _frameworks_and_their_needs(snapshot: Snapshot) -> list[Distribution]:
     frameworks = [one for one in snapshot.distributions if any(one.name in f.distributions for f in FRAMEWORKS)]
     lines = (line for one in frameworks for line in one.requires if ";" not in line)
-    names = {canonical(re.split(r"[^\w.-]", line, maxsplit=1)[0]) for line in lines}
+    names = {requirement_parts(line)[0] for line in lines}
     return [one for one in snapshot.distributions if one in frameworks or one.name in names]
 
 

@@ -17,6 +17,7 @@ from envcheck.commands.subject import look
 from envcheck.errors import UserError
 from envcheck.fix.actions import changed_variables
 from envcheck.fix.helpers import VENV_MARK
+from envcheck.frameworks import framework_named
 from envcheck.report.model import Finding
 from envcheck.report.output import complain
 from envcheck.snapshot.files import Files
@@ -61,8 +62,9 @@ def _with_fix(arguments: Namespace, options: Options, diagnosis: Diagnosis, plan
 
 def _options(arguments: Namespace) -> Options:
     needs_machine = [flag for flag in ("apply", "deep", "op") if getattr(arguments, flag)]
-    if needs_machine and (arguments.snapshot is not None or arguments.path is not None):
-        raise UserError(f"--{needs_machine[0]} cannot be used with --snapshot or --path: it needs the machine itself")
+    elsewhere = [flag for flag in ("snapshot", "path", "requirements") if getattr(arguments, flag) is not None]
+    if needs_machine and elsewhere:
+        raise UserError(f"--{needs_machine[0]} cannot be used with --{elsewhere[0]}: it needs the machine itself")
     if arguments.snapshot is not None and (arguments.tpu is not None or arguments.tpu_zone or arguments.tpu_project):
         raise UserError("a snapshot holds the TPU settings that it was made with; give them to `envcheck snapshot`")
     profile = None if arguments.profile is None else load(arguments.profile)
@@ -74,6 +76,8 @@ def _options(arguments: Namespace) -> Options:
         cpu_venv=None if arguments.cpu_venv is None else _venv_folder(arguments.cpu_venv),
         strict=arguments.strict,
         ignore=ignored_codes(arguments),
+        frameworks=tuple(framework_named(name).name for name in arguments.framework),
+        min_gpus=arguments.min_gpus,
     )
 
 
@@ -88,6 +92,10 @@ def _venv_folder(given: str) -> str:
 
 
 def _diagnose(arguments: Namespace, options: Options, probes: Probes | None) -> Diagnosis:
+    if arguments.requirements is not None:
+        from envcheck.declared.verdict import diagnose_files
+
+        return diagnose_files(arguments.requirements, arguments.python_version, arguments.platform, options)
     if arguments.snapshot is not None:
         snapshot = load_snapshot(arguments.snapshot)
         files = Files(snapshot.lookups)

@@ -8,7 +8,7 @@ from envcheck.collect.launch import Probes, variables_for
 
 def main(arguments: Namespace) -> int:
     probes = None
-    if arguments.snapshot is None and arguments.path is None:
+    if arguments.snapshot is None and arguments.path is None and arguments.requirements is None:
         probes = Probes(
             arguments.python, variables_for(arguments.python), arguments.timeout, ask_driver=not arguments.build
         )

@@ -1,13 +1,11 @@
 """What a build needs of CUDA: from its own files where they say, else from its profile."""
 
-import re
-
 from msgspec import Struct
 
 from envcheck.case import Case
 from envcheck.catalog.schema import Architecture, Cuda, Profile, Series
 from envcheck.snapshot.facts import Build
-from envcheck.versions import canonical, dotted, numbers
+from envcheck.versions import dotted, numbers, requirement_parts
 
 
 class Needs(Struct, frozen=True):
@@ -31,8 +29,8 @@ class Needs(Struct, frozen=True):
 
 
 def _split(requirement: str) -> tuple[str, str]:
-    name, specifier = re.split(r"(?=[<>=!~]|$)", requirement, maxsplit=1)
-    return canonical(name.strip()), specifier
+    name, _, specifier = requirement_parts(requirement)
+    return name, specifier.strip()
 
 
 def release_needs(profile: Profile, build: Build | None = None, extra: dict[str, str] | None = None) -> Needs:

@@ -1,6 +1,5 @@
 """Package changes: merged into one installer run, held to the profile's bounds, and given to their owner."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
@@ -9,20 +8,14 @@ from envcheck.bounds import as_requirements, broken, installed_bounds
 from envcheck.case import Case
 from envcheck.fix.actions import Action, CondaInstall, Install, Reinstall
 from envcheck.packages import satisfies, simplified
-from envcheck.versions import canonical
-
-
-def _parts(requirement: str) -> tuple[str, str, str]:
-    """The name, the extras and the specifier."""
-    name, extras, specifier = re.findall(r"^([\w.-]*)(\[.*?\])?(.*)", requirement, re.S)[0]
-    return canonical(name), extras, specifier
+from envcheck.versions import canonical, requirement_parts
 
 
 def merge_requirements(requirements: Iterable[str]) -> tuple[str, ...]:
     """One line for each package: old releases of pip refuse two."""
     extras: dict[str, str] = {}
     clauses: dict[str, list[str]] = {}
-    for name, extra, specifier in map(_parts, requirements):
+    for name, extra, specifier in map(requirement_parts, requirements):
         extras[name] = extra or extras.get(name, "")
         clauses.setdefault(name, []).append(specifier)
     return tuple(name + extras[name] + simplified(",".join(clauses[name])) for name in clauses)
@@ -44,7 +37,7 @@ def merged(actions: Iterable[Action]) -> list[Action]:
 
 def held_to_bounds(case: Case, actions: list[Action]) -> list[Action]:
     """An installer moves whatever it must. So name the framework, its bounds, and what it imports where present."""
-    wanted = [_parts(text)[0] for install in _resolving(actions) for text in install.requirements]
+    wanted = [requirement_parts(text)[0] for install in _resolving(actions) for text in install.requirements]
     if not wanted:
         return []
     bounds = [bound for bound in case.once(installed_bounds) if bound.allow and not bound.companion]
@@ -76,9 +69,9 @@ def _split(case: Case, action: Action) -> Iterator[Action]:
         return installed is not None and satisfies(installed.version, specifier)
 
     texts = action.requirements if isinstance(action, Install) else action.pins if isinstance(action, Reinstall) else ()
-    theirs = {name: specifier for name, _, specifier in map(_parts, texts) if is_condas(name)}
+    theirs = {name: specifier for name, _, specifier in map(requirement_parts, texts) if is_condas(name)}
     specs = tuple(conda_names.get(name, name) + specifier for name, specifier in theirs.items())
-    others = tuple(text for text in texts if _parts(text)[0] not in theirs)
+    others = tuple(text for text in texts if requirement_parts(text)[0] not in theirs)
     if not theirs:
         yield action
     elif isinstance(action, Reinstall):
