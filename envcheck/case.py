@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from envcheck.catalog.load import nearest
 from envcheck.catalog.schema import Profile
+from envcheck.cuda.names import is_wheel
 from envcheck.frameworks.base import Framework
 from envcheck.packages import Packages, satisfies
 from envcheck.requirements import Need
@@ -50,11 +51,12 @@ class Case:
         framework: Framework,
         distribution: Distribution | None,
         packages: Packages,
-        accelerator: "Accelerator | None",
     ) -> None:
         self.snapshot, self.files, self.options, self.packages = snapshot, files, options, packages
         self.framework = framework
-        self.accelerator = accelerator  # the one that must work; None for the CPU
+        self.accelerator: Accelerator | None = None  # the one that must work; None for the CPU
+        self.insists = False  # the user asked for that device, rather than the machine offering it
+        self.neighbours: list[Case] = []  # the other frameworks of the environment, whether they are judged or not
         self.host, self.interpreter, self.variables = snapshot.host, snapshot.interpreter, snapshot.variables
         self.is_installed = distribution is not None
         self.distribution = distribution or Distribution(framework.name, "", self.interpreter.site_packages, "")
@@ -100,7 +102,8 @@ class Case:
         """Every requirement below the framework and its companions, but for those on the framework itself."""
         own = self.framework.distributions
         below = self.packages.needs_below([self.distribution, *self.companions], skip=own)
-        return [need for need in below if need.name not in own]
+        # Whether a library is there, from its wheel or not, is for the loader to say.
+        return [need for need in below if need.name not in own and not is_wheel(need.name)]
 
     @cached_property
     def tree(self) -> list[Distribution]:
@@ -113,7 +116,8 @@ class Case:
         """The distributions without which the import fails, each with its module."""
         modules = self.profile.imports.packages
         below = self.packages.needs_below([self.distribution], skip=self.framework.distributions)
-        vital = {need.name: modules[need.name] for need in below if modules.get(need.name)}
+        names = [*(need.name for need in below), *(companion.name for companion in self.companions)]
+        vital = {name: modules[name] for name in names if modules.get(name)}
         return {self.distribution.name: self.framework.name, **vital}
 
     def module_in(self, folder: str, module: str) -> str | None:

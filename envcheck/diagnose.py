@@ -3,15 +3,14 @@
 from msgspec import Struct
 
 from envcheck.case import Case, Options, installed_framework
-from envcheck.checks.base import Accelerator
+from envcheck.devices import choose_device
 from envcheck.fix.plan import Plan, make_plan
 from envcheck.frameworks import FRAMEWORKS
-from envcheck.frameworks.base import Framework
 from envcheck.judge import Verdict
 from envcheck.packages import Packages
 from envcheck.registry import ACCELERATORS
-from envcheck.report.model import SEVERITIES, Report
-from envcheck.snapshot.facts import Distribution, Snapshot
+from envcheck.report.model import SEVERITIES, Finding, Report
+from envcheck.snapshot.facts import Snapshot
 from envcheck.snapshot.files import Files
 
 
@@ -22,27 +21,8 @@ class Diagnosis(Struct, frozen=True):
 
 
 def diagnose(snapshot: Snapshot, files: Files, options: Options) -> Diagnosis:
-    packages = Packages(snapshot, files)
-    found = [(framework, installed_framework(snapshot, packages, framework)) for framework in FRAMEWORKS]
-    asked = options.profile.release.framework if options.profile else None
-    subjects = [(framework, there) for framework, there in found if there or framework.name == asked] or found[:1]
-    verdicts = [
-        Verdict(
-            Case(
-                snapshot,
-                files,
-                options,
-                framework,
-                there,
-                packages,
-                _required(snapshot, packages, options, framework, there),
-            )
-        )
-        for framework, there in subjects
-    ]
-    findings = sorted(
-        (f for verdict in verdicts for f in verdict.findings()), key=lambda f: SEVERITIES.index(f.severity)
-    )
+    verdicts = [Verdict(case) for case in _cases(snapshot, files, options)]
+    findings = _once_each([finding for verdict in verdicts for finding in verdict.findings()])
     failing = ("error", "warning") if options.strict else ("error",)
     crashes = [crash for verdict in verdicts for crash in verdict.crashes]
     report = Report(
@@ -53,6 +33,39 @@ def diagnose(snapshot: Snapshot, files: Files, options: Options) -> Diagnosis:
         skipped=[skipped for verdict in verdicts for skipped in verdict.skipped],
     )
     return Diagnosis(report, make_plan(verdicts), crashes)
+
+
+def _cases(snapshot: Snapshot, files: Files, options: Options) -> list[Case]:
+    """Those to judge: the frameworks that were named, or all that are installed for their own sake; at least one."""
+    packages = Packages(snapshot, files)
+    named = {*options.frameworks, *([options.profile.release.framework] if options.profile else [])}
+    cases = [
+        Case(snapshot, files, options, framework, installed_framework(snapshot, packages, framework), packages)
+        for framework in FRAMEWORKS
+    ]
+    installed = [case for case in cases if case.is_installed]
+    # TensorFlow 2.12 requires jax, which is then only one of its packages.
+    users = installed if len(installed) > 1 else []
+    required = {
+        need.name for case in users for need in packages.needs(case.distribution) if need.name != case.framework.name
+    }
+    present = [case for case in installed if case.framework.name in named or case.framework.name not in required]
+    judged = [case for case in cases if case.framework.name in named or (case in present and not options.frameworks)]
+    judged = judged or [next((case for case in cases if snapshot.elsewhere.get(case.framework.name)), cases[0])]
+    for case in {*present, *judged}:
+        case.neighbours = [other for other in present if other is not case]
+    for case in {*present, *judged}:
+        choose_device(case)
+    return judged
+
+
+def _once_each(findings: list[Finding]) -> list[Finding]:
+    """A fault of the machine is found for each framework. The gravest stands, and of those the most helpful."""
+    best: dict[tuple[str, str], Finding] = {}
+    for finding in sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), -len(finding.advice))):
+        best.setdefault((finding.code, finding.message), finding)
+    kept = [finding for finding in findings if any(finding is one for one in best.values())]
+    return sorted(kept, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
 def _environment(snapshot: Snapshot, options: Options) -> list[str]:
@@ -66,26 +79,13 @@ def _environment(snapshot: Snapshot, options: Options) -> list[str]:
     return [*words, *filter(None, (accelerator.describe(snapshot) for accelerator in ACCELERATORS))]
 
 
-def _required(
-    snapshot: Snapshot, packages: Packages, options: Options, framework: Framework, installed: Distribution | None
-) -> Accelerator | None:
-    """The accelerator that must work: as asked; in an image, as the packages imply; else as the machine offers."""
-    if options.device:
-        return next((accelerator for accelerator in ACCELERATORS if accelerator.name == options.device), None)
-    named = framework.distributions.get(installed.name) if installed else None
-    # A build for one device prefers it, on a machine that has several.
-    for accelerator in sorted(ACCELERATORS, key=lambda one: one.name not in (named, "tpu")):
-        if options.build or snapshot.host.absent:
-            if accelerator.name == named or accelerator.implied(packages):
-                return accelerator
-        elif accelerator.offered(snapshot, packages):
-            return accelerator
-    return None
-
-
 def rehearse(snapshot: Snapshot, files: Files) -> None:
     """Ask everything that any later run could, so that the snapshot holds the answers."""
     for require in (None, "cpu", *(accelerator.name for accelerator in ACCELERATORS)):
         for build in (False, True):
             for unsafe in (False, True):
                 diagnose(snapshot, files, Options(require=require, build=build, unsafe_fixes=unsafe))
+            for framework in FRAMEWORKS:
+                diagnose(
+                    snapshot, files, Options(require=require, build=build, frameworks=(framework.name,), strict=True)
+                )

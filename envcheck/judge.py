@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from envcheck.case import Case
 from envcheck.checks.base import Accelerator, CannotTell, Check, Problem
 from envcheck.checks.installed import not_installed
+from envcheck.devices import check_count, deselected
 from envcheck.fix.actions import Action, Install, Variable
+from envcheck.fix.neighbours import spare_neighbours
 from envcheck.predict import Prediction, describe_stack
 from envcheck.registry import ACCELERATORS, CHECKS
 from envcheck.report.model import SEVERITIES, Finding, Skipped, Stack
@@ -18,6 +20,7 @@ from envcheck.snapshot.files import Unrecorded
 from envcheck.workspace import env_file
 
 _CPU_VENV = "to work on the CPU meanwhile, `envcheck run --cpu-venv DIR` makes a separate environment"
+_COUNT = Check("gpu-count", check_count, needs_hardware=True)
 
 
 class Judged(Struct, frozen=True):
@@ -49,13 +52,15 @@ class Verdict:
         kept = [problem for problem in problems if problem.code not in case.options.ignore]
         self.ignores_device = any(problem.effect == "device" and problem not in kept for problem in problems)
         kept.sort(key=lambda problem: SEVERITIES.index(problem.severity))
-        self.judged = [Judged(problem, self._repair(problem)) for problem in kept]
+        self.judged = list(map(self._judge, kept))
         if case.interpreter.managed_by_reticulate:
             self.judged = list(map(_as_py_require, self.judged))
 
     def _run(self, checks: Sequence[Check]) -> list[Problem]:
         case, problems = self.case, []
-        for check in (check for check in checks if not check.systems or case.host.system in check.systems):
+        for check in checks:
+            if (check.systems and case.host.system not in check.systems) or not check.applies(case.profile):
+                continue
             if check.needs_hardware and case.is_offsite:
                 why = "left for run time: this is an image build"
                 self._skip(check.name, "it depends on the absent machine" if case.host.absent else why)
@@ -95,22 +100,24 @@ class Verdict:
         case = self.case
         required = accelerator is case.accelerator
         is_seen = not case.is_offsite or (accelerator.is_built_in and case.host.platform == accelerator.platform)
-        if not required and not (is_seen and accelerator.offered(case.snapshot, case.packages)):
+        if not required and not (is_seen and accelerator.offered(case)):
             return self._run(accelerator.idle_checks)
         self._undecided.discard("device")
-        problems = self._run(accelerator.checks)
+        problems = [setting] if (setting := deselected(case, accelerator)) else self._run(accelerator.checks)
         if all(problem.effect != "device" for problem in problems):
             self._device = accelerator.name if is_seen and "device" not in self._undecided else None
-        if required and (case.options.device or not any(problem.deliberate for problem in problems)):
+            problems += self._run([_COUNT] if required and case.options.min_gpus else [])
+        if required and (case.insists or not any(problem.deliberate for problem in problems)):
             return problems
         return [_unasked(problem, accelerator, required) for problem in problems]
 
-    def _repair(self, problem: Problem) -> Sequence[Action]:
+    def _judge(self, problem: Problem) -> Judged:
         try:
-            return problem.repair() if problem.repair else []
+            actions = problem.repair() if problem.repair else []
+            return Judged(*spare_neighbours(self.case, problem, actions))
         except Exception as error:
             self._failed(f"the fix for {problem.code}", error)
-            return []
+            return Judged(problem, [])
 
     def findings(self) -> list[Finding]:
         findings = []

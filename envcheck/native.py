@@ -1,11 +1,13 @@
 """The framework's compiled core in the loader model: the start of every question about libraries."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from msgspec import Struct
 
 from envcheck.case import Case
 from envcheck.checks.base import CannotTell
+from envcheck.cuda.needs import wheel_paths
 from envcheck.fix.actions import Action, Variable
 from envcheck.loader.process import Failure, Lookup, Opened, Process
 from envcheck.loader.search import Candidate
@@ -23,7 +25,23 @@ def start(case: Case, files: Files, variables: Mapping[str, str], entry: str) ->
     if case.snapshot.loader is None:
         raise CannotTell(no_loader(case))
     process = Process(files, case.snapshot.loader, case.interpreter.executable, variables, case.host.cwd)
-    return Started(process, process.dlopen(entry, process.program, symbols=False) if files.is_file(entry) else None)
+    if not files.is_file(entry):
+        return Started(process, None)
+    for path in _preloaded(case, files, process):
+        process.dlopen(path, process.program)
+    return Started(process, process.dlopen(entry, process.program, symbols=False))
+
+
+def _preloaded(case: Case, files: Files, process: Process) -> Iterator[str]:
+    """The libraries that the framework's Python code loads by path, from the first site folder that has each."""
+    rules, first = case.profile.cuda, case.profile.native.first
+    if not (case.build.cuda and (rules.preloads or rules.rescues)):
+        return
+    is_lost = first and process.dlopen(f"{case.build.folder}/{first}", process.program, symbols=False).failure
+    sites = [entry.folder for entry in case.interpreter.path if files.is_folder(f"{entry.folder}/nvidia")]
+    for library in rules.rescues if is_lost else rules.preloads:
+        for path in wheel_paths(rules, library):
+            yield from islice(filter(files.is_file, (f"{site}/{path}" for site in sites)), 1)
 
 
 def no_loader(case: Case) -> str:
@@ -31,7 +49,7 @@ def no_loader(case: Case) -> str:
 
 
 def entry_path(case: Case) -> str:
-    return f"{case.build.folder}/{case.profile.native.entry}"
+    return case.build.entry or f"{case.build.folder}/{case.profile.native.entry}"
 
 
 def off_library_path(case: Case, offenders: Sequence[Candidate]) -> list[Action]:

@@ -38,6 +38,13 @@ def simplified(specifier: str) -> str:
     return ",".join([*floors[-1:], *ceilings[:1], *(clause for clause in clauses if clause not in plain)])
 
 
+def is_possible(specifier: str) -> bool:
+    """Whether any version meets it. If one does, so does zero, a version that it names, or one just above that."""
+    named = re.findall(r"\d+(?:\.\d+)*", re.sub(r"\+[\w.]+", "", specifier))
+    candidates = ["0", *named, *(f"{version}.0.0.1" for version in named), *re.findall(r"[\d.]+\+[\w.]+", specifier)]
+    return any(satisfies(version, specifier) for version in candidates)
+
+
 def _padded(clause: str) -> tuple[int, ...]:
     return (*numbers(clause), 0, 0, 0, 0, 0, 0)[:6]
 
@@ -77,9 +84,9 @@ class Packages:
             ]
         return self._needs[key]
 
-    def needs_below(self, roots: Iterable[Distribution], skip: Collection[str] = ()) -> list[Need]:
+    def needs_below(self, roots: Iterable[Distribution], skip: Collection[str] = (), extra: str = "") -> list[Need]:
         """The requirements of the roots, then those of all that these lead to. `skip` names are not entered."""
-        queue = [(root, "") for root in roots]
+        queue = [(root, extra) for root in roots]
         seen = {(root.name, extra) for root, extra in queue}
         found = []
         for distribution, extra in queue:

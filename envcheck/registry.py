@@ -1,6 +1,7 @@
 """The checks that always run, root causes first, and the accelerators."""
 
 from envcheck.checks.base import Accelerator, Check
+from envcheck.checks.companions import check_builds
 from envcheck.checks.installed import check_release
 from envcheck.checks.integrity import check_files, check_overlaps
 from envcheck.checks.native import check_native, check_plugins
@@ -9,6 +10,7 @@ from envcheck.checks.platform import check_cpu, check_msvc, check_python
 from envcheck.checks.shadowing import check_shadowing
 from envcheck.cuda.accelerator import CUDA
 from envcheck.metal.accelerator import METAL
+from envcheck.metal.backend import check_package
 from envcheck.metal.mac import check_macos, check_rosetta
 from envcheck.rocm.accelerator import ROCM
 from envcheck.tpu.accelerator import TPU
@@ -26,8 +28,16 @@ CHECKS: tuple[Check, ...] = (
     Check(
         "platform.libraries", check_native, after=("python.version", "pins.overlaps", "pins.files"), systems=("Linux",)
     ),
-    Check("platform.plugins", check_plugins, after=("platform.libraries", "pins.files"), systems=("Linux",)),
+    Check(
+        "platform.plugins",
+        check_plugins,
+        after=("platform.libraries", "pins.files"),
+        systems=("Linux",),
+        applies=lambda profile: profile.native.loads_plugins,
+    ),
+    Check("metal.package", check_package, systems=("Darwin",), applies=lambda profile: profile.metal.package),
     Check("pins.bounds", check_bounds, after=("python.version",), decides="import"),
+    Check("pins.builds", check_builds, after=("python.version",), applies=lambda profile: profile.release.variants),
     Check("pins.missing", check_missing, after=("python.version",)),
     Check("pins.requirements", check_requirements, after=("python.version",), decides="import"),
 )

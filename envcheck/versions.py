@@ -23,3 +23,9 @@ def requirement_parts(requirement: str) -> tuple[str, str, str]:
     """The canonical name, the extras with their brackets, and the rest."""
     name, extras, rest = re.findall(r"^([\w.-]*)(\[.*?\])?(.*)", requirement, re.S)[0]
     return canonical(name), extras, rest
+
+
+def filled(specifier: str, version: str) -> str:
+    """A profile's specifier, for one version of the framework."""
+    values = {"version": dotted(version, 9), "minor": dotted(version), "patch": str((*numbers(version), 0, 0, 0)[2])}
+    return re.sub(r"\{(\w+)\}", lambda name: values.get(name[1], name[0]), specifier) if "{" in specifier else specifier

@@ -1,6 +1,8 @@
-"""Which distribution to install, for a release on a platform."""
+"""Which distribution and which build of it to install, for a release on a platform."""
 
-from envcheck.catalog.schema import Edition, Profile
+from msgspec.structs import replace
+
+from envcheck.catalog.schema import Edition, Profile, Variant
 from envcheck.packages import satisfies
 
 _NAMED_BY_DEVICE = ("linux-x86_64", "windows-amd64")
@@ -20,3 +22,26 @@ def edition(profile: Profile, platform: str, device: str) -> Edition:
         python=own.python or release.python,
         exists=own.exists,
     )
+
+
+def variants_for(profile: Profile, platform: str, device: str) -> list[str]:
+    """The builds that can use a device. An empty name is the one build of a release that offers no choice."""
+    known = profile.variants
+    names = [n for n in profile.release.variants if known[n].device == device and platform in known[n].platforms]
+    is_a_choice = device != "cpu" and any(variant.device == device for variant in known.values())
+    return names if names or is_a_choice else [""]
+
+
+def is_on_pypi(profile: Profile, name: str, platform: str) -> bool:
+    """Of the builds with an index of their own, PyPI has the first for Linux, and the CPU's for other systems."""
+    variant = profile.variants.get(name, Variant())
+    usual = profile.release.variants[:1] == [name] if platform == "linux-x86_64" else variant.device == "cpu"
+    return usual or not variant.index
+
+
+def specialised(profile: Profile, name: str) -> Profile:
+    """The profile, with the CUDA of one of its variants in place of the usual one's."""
+    variant = profile.variants.get(name, Variant())
+    if not variant.cuda:
+        return profile
+    return replace(profile, cuda=replace(profile.cuda, version=variant.cuda, machine_code=variant.machine_code))

@@ -30,6 +30,27 @@ class Release(Table, frozen=True):
     distributions: dict[str, str] = {}  # device: the name to install, or "" if the release cannot use it
     platforms: dict[str, Edition] = {}  # such as darwin-arm64. One that is not here has no wheels
     comes_with: list[str] = []  # the distributions that hold its files, where its own wheel is a stub
+    variants: list[str] = []  # the builds of it that there are, the usual one first
+
+
+class Variant(Table, frozen=True):
+    """One of several builds of a release, for one device and one version of its libraries."""
+
+    device: str = ""
+    index: str = ""  # where it is published, with its name as the local version; the usual one is on PyPI too
+    extra: str = ""  # or the extra that brings it
+    packages: list[str] = []  # what that extra installs, and another variant must not keep
+    platforms: list[str] = []
+    cuda: str = ""
+    machine_code: list[str] = []
+
+
+class Selector(Table, frozen=True):
+    """The variables with which a user tells the framework which device to use."""
+
+    variables: list[str] = []
+    devices: dict[str, list[str]] = {}  # a value, in lower case: the devices that it stands for
+    package: str = ""  # that reads them, if not the framework
 
 
 class Platform(Table, frozen=True):
@@ -42,6 +63,8 @@ class Native(Table, frozen=True):
     """Paths are relative to the package's folder."""
 
     entry: str = ""  # the extension module that the import loads
+    first: str = ""  # a library that it loads before that
+    loads_plugins: bool = False  # from tensorflow-plugins/
     leftovers: list[str] = []  # files of earlier releases that this one loads if they remain, and fails on
 
 
@@ -58,13 +81,16 @@ class Bound(Table, frozen=True):
     """A limit on one package that metadata does not state, or states as though it did not matter."""
 
     package: str = ""  # default: the table's key
-    allow: str = ""  # a specifier, in which {minor} is the framework's major.minor
+    allow: str = ""  # a specifier, in which {version}, {minor} (2.19) and {patch} (1) are the framework's
+    prefer: str = ""  # a narrower one, for when it is installed
     required: bool = False  # it must be installed, too
     impossible: bool = False  # no release of it works
     breaks: Literal["import", "use", "some"] = "use"  # `some` programs: a warning; the others are errors
     companion: bool = False  # it builds on the framework, so its own requirements are checked as well
+    built_together: bool = False  # a companion that is compiled for each build of the framework, and published with it
     releases: str = ""  # it holds only for these versions of the framework,
     python: str = ""  # and of Python,
+    device: str = ""  # where this device must work,
     when: dict[str, str] = {}  # with these packages installed at these versions,
     when_variable: dict[str, list[str]] = {}  # with these variables at one of these values,
     unless_variable: dict[str, list[str]] = {}  # and with none of these
@@ -82,6 +108,7 @@ class Series(Table, frozen=True):
     conda: list[str] = []  # {cuda} is the build's major.minor
     aliases: dict[str, list[str]] = {}  # soname: those that --unsafe-fixes may link under its name
     fails_from: str = ""  # the compute capability from which its libraries fail
+    listed_from: str = ""  # and below which the framework ignores a GPU
 
 
 class Architecture(Table, frozen=True):
@@ -95,10 +122,15 @@ class Cuda(Table, frozen=True):
     version: str = ""
     cudnn: str = ""
     libraries: list[str] = []  # what it must load to list a GPU, in order
+    linked: bool = False  # instead, its files link the libraries, and its metadata requires their wheels
+    preloads: list[str] = []  # those that it first loads by path, from NVIDIA's wheels anywhere on sys.path
+    rescues: list[str] = []  # and those that it loads so if native.first fails
+    refuses_old_driver: bool = False  # it then lists no GPU, rather than fail on it
     nvml: Literal["", "library", "working"] = ""  # whether libnvidia-ml must load, or also start
     caller: str = ""  # the object that opens them, in the package's folder
     searches: list[str] = []  # its search path, under site-packages; for a build that is not installed yet
     on_windows: bool = True  # whether its Windows build has CUDA
+    windows_advice: str = "use WSL 2"
     extra: str = ""  # the extra that names NVIDIA's wheels
     broken_extras: list[str] = []  # the starts of names in it that cannot be installed
     machine_code: list[str] = []
@@ -106,6 +138,7 @@ class Cuda(Table, frozen=True):
     listed_from: str = ""  # older GPUs are ignored
     fails_from: str = ""  # newer GPUs are listed, and then fail
     compiler_roots: list[str] = []  # where XLA looks for ptxas and libdevice
+    own_compiler_roots: list[str] = []  # the first that has ptxas is used as though XLA_FLAGS named it
     ptxas_from: str = ""  # older copies are passed over
     cudnn_parts: dict[str, list[str]] = {}  # by cuDNN major: what its front library opens later
     shipped_drivers: dict[str, str] = {}  # CUDA version: the driver that came with it
@@ -130,6 +163,9 @@ class MetalGap(Table, frozen=True):
 
 
 class Metal(Table, frozen=True):
+    macos: str = ""  # where the framework itself has a Metal backend: the oldest macOS that it works on
+    package: str = ""  # or its plugin, where one limit says all that there is to say:
+    releases: str = ""  # the versions of the framework that any release of that plugin works with
     links: str = ""  # the versions of the plugin that load, for when the Mach-O files cannot be read
     works: str = ""  # those not known to crash later
     pairs: list[str] = []  # those to install, best first
@@ -147,6 +183,8 @@ class TpuClient(Table, frozen=True):
 
 
 class Tpu(Table, frozen=True):
+    through: str = ""  # with no resolver, and so only on a TPU VM: the distribution whose `tpu` extra names the runtime
+    python: str = ""  # the Pythons that this has wheels for
     client: TpuClient = field(default_factory=TpuClient)
     other_clients: dict[str, TpuClient] = {}  # distributions that replace it where installed
     api_packages: list[str] = []  # needed to look up a name
@@ -161,7 +199,10 @@ class Profile(Table, frozen=True):
     summary: str = ""
     extends: str | list[str] = []
     device: str = ""  # what must work when this profile is asked for
+    verified: str = ""  # the version on which scripts/sweep.py found it to agree with the real wheels
     release: Release = field(default_factory=Release)
+    variants: dict[str, Variant] = {}
+    selector: Selector = field(default_factory=Selector)
     platform: Platform = field(default_factory=Platform)
     native: Native = field(default_factory=Native)
     imports: Imports = field(default_factory=Imports)

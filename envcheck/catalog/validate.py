@@ -15,6 +15,7 @@ from envcheck.errors import UserError
 from envcheck.frameworks import FRAMEWORKS
 from envcheck.packages import satisfies
 from envcheck.text import did_you_mean, listing
+from envcheck.versions import filled
 
 
 def validate_file(layer: Mapping[str, Any], path: str) -> None:
@@ -38,6 +39,8 @@ def validate_merged(profile: Profile, path: str) -> None:
     devices = [device for device, name in release.distributions.items() if name]
     if profile.device and profile.device not in devices:
         raise UserError(f"{path}: device: must be {listing(devices, 9, 'or') or 'left out'}")
+    for variant in set(release.variants) - profile.variants.keys():
+        raise UserError(f"{path}: release.variants: {variant} has no table under variants")
     for version in set(profile.metal.pairs) - profile.metal.plugins.keys():
         raise UserError(f"{path}: metal.pairs: {version} has no table under metal.plugins")
     if not satisfies(release.latest, release.versions) and not re.fullmatch(r"==[\d.]+", release.versions):
@@ -81,10 +84,15 @@ def _wrong_values(profile: Profile) -> Iterator[tuple[str, str]]:
     wheels = {
         f"cuda.series.{key}.wheels.{n}": w for key, series in cuda.series.items() for n, w in series.wheels.items()
     }
+    for key, variant in profile.variants.items():
+        names[f"variants.{key}.extra"] = variant.extra
+        if variant.index and not re.fullmatch(r"(https?|file)://\S+", variant.index):
+            yield f"variants.{key}.index", f'"{variant.index}" is not a URL'
     for key, bound in profile.bounds.items():
         at = f"bounds.{key}"
         names[f"{at}.package"] = bound.package or key
-        specifiers |= {f"{at}.allow": bound.allow.replace("{minor}", "2.0"), f"{at}.releases": bound.releases}
+        specifiers |= {f"{at}.allow": filled(bound.allow, "2.0.1"), f"{at}.prefer": filled(bound.prefer, "2.0.1")}
+        specifiers |= {f"{at}.releases": bound.releases}
         specifiers |= {f"{at}.python": bound.python} | {f"{at}.when.{n}": spec for n, spec in bound.when.items()}
         if bound.code and bound.code not in known_codes():
             yield f"{at}.code", f"no such code{did_you_mean(bound.code, known_codes())}"

@@ -8,7 +8,6 @@ from msgspec import Struct
 from envcheck.case import Case
 from envcheck.catalog.schema import Profile
 from envcheck.fix.actions import Action
-from envcheck.packages import Packages
 from envcheck.report.model import Severity
 from envcheck.snapshot.facts import Snapshot
 
@@ -43,6 +42,7 @@ class Check(Struct, frozen=True):
     decides: Literal["", "import", "device"] = ""  # the prediction that is unknown without it
     needs_hardware: bool = False  # skipped under --build and --path
     systems: tuple[str, ...] = ()  # it concerns only these; empty for all
+    applies: Callable[[Profile], object] = lambda profile: True  # and only releases of this kind
 
 
 class Target(Struct, frozen=True):
@@ -53,6 +53,7 @@ class Target(Struct, frozen=True):
     site_packages: str
     workspace: str
     fresh: bool = False  # the environment does not exist yet
+    variant: str = ""
 
 
 class Accelerator(Struct, frozen=True):
@@ -60,12 +61,13 @@ class Accelerator(Struct, frozen=True):
 
     name: str  # the word of --require
     noun: str
-    offered: Callable[[Snapshot, Packages], bool]  # by this machine
-    implied: Callable[[Packages], bool]  # by the packages alone
+    offered: Callable[[Case], bool]  # by this machine, to this framework
+    implied: Callable[[Case], bool]  # by the packages alone
     describe: Callable[[Snapshot], str]
     checks: Sequence[Check]  # when it is offered or required
     suits: Callable[[Case, Profile], bool]  # whether a release could use this machine's device
     equip: Callable[[Case, Target], Sequence[Action] | None]  # what a release needs beside itself; None: no way
+    count: Callable[[Case], int | None] | None = None  # of a kind of GPU: how many it will use; None if unknown
     idle_checks: Sequence[Check] = ()  # when it is neither offered nor required
     nodes: Sequence[str] = ()  # one of these files exists where the device is present
     links: Callable[[str], bool] = lambda soname: False  # the libraries whose faults are for its checks to report

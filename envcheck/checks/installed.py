@@ -5,16 +5,20 @@ from collections.abc import Iterator
 from envcheck.case import Case
 from envcheck.checks.base import Problem
 from envcheck.fix.release import install_release, no_release_advice
+from envcheck.frameworks import FRAMEWORKS
 from envcheck.packages import satisfies
+from envcheck.text import listing
 
 
 def not_installed(case: Case) -> Problem:
     options, title = case.options, case.framework.title
     elsewhere = case.snapshot.elsewhere.get(case.framework.name, [])
-    message = f"{title} is not installed for {case.interpreter.executable}"
+    is_named = elsewhere or options.frameworks or options.profile
+    subject = f"{title} is not" if is_named else f"None of {listing(one.title for one in FRAMEWORKS)} is"
+    message = f"{subject} installed for {case.interpreter.executable}"
     return Problem(
         "python.wrong-interpreter" if elsewhere else "python.no-framework",
-        "error" if options.require or options.profile or options.build else "warning",
+        "error" if case.insists or options.profile or options.build or options.frameworks else "warning",
         message + (", but it is for another Python" if elsewhere else ""),
         [f"found in {folder}" for folder in elsewhere],
         effect="import",

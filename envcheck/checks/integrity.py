@@ -11,7 +11,7 @@ from envcheck.snapshot.facts import Distribution
 from envcheck.text import counted, listing
 from envcheck.versions import numbers
 
-_VARIANT = re.compile(r"-(nightly|cu\d+)$")
+_VARIANT = re.compile(r"-nightly$")
 
 
 def pin(distribution: Distribution) -> str:
@@ -66,7 +66,7 @@ def check_overlaps(case: Case) -> Iterator[Problem]:
     families: dict[tuple[str, str], list[Distribution]] = {}
     for member in case.snapshot.distributions:
         family = _family(case, member.name)
-        if family in ours or (case.accelerator and family.startswith("nvidia-")):
+        if family in ours:
             families.setdefault((family, member.location), []).append(member)
     for rivals in families.values():
         if len(rivals) > 1:
@@ -86,7 +86,6 @@ def _overlap(case: Case, winner: Distribution, losers: list[Distribution]) -> Pr
     mixed = is_framework and any(numbers(loser.version)[:1] > numbers(winner.version)[:1] for loser in losers)
     strays = _leftovers(case) if is_framework else []
     shared = max(case.files.shared_files(winner, loser) for loser in losers)
-    # Whether a library wheel that lost is the one the framework needs is for the library checks to say.
     repairable = is_framework or winner in case.tree
     return Problem(
         "pins.overlapping-packages",

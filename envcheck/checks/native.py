@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from envcheck.case import Case
 from envcheck.checks.base import CannotTell, Problem
 from envcheck.checks.integrity import reinstall
-from envcheck.cuda.names import is_nvidia_library
+from envcheck.cuda.names import is_cuda_library, is_nvidia_library
 from envcheck.fix.actions import Action, changed_variables
 from envcheck.fix.release import install_release, installable
 from envcheck.loader.process import Failure
@@ -25,6 +25,10 @@ def check_native(case: Case) -> Iterator[Problem]:
     failure = started.entry.failure if started.entry else None
     if failure is None or (case.accelerator and case.accelerator.links(failure.name)):
         return
+    if case.profile.cuda.linked and is_cuda_library(failure.name):  # its libraries are checked on any machine
+        return
+    if case.build.rocm_bundled and is_rocm_library(failure.name):
+        raise CannotTell("how ROCm's wheels are loaded is not modelled")
     evidence = trace(started.process, failure.lookup)
     message = f"{case.label} cannot be loaded: {describe(failure)}"
     if is_nvidia_library(failure.name) or (case.build.rocm and is_rocm_library(failure.name)):

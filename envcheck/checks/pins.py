@@ -6,13 +6,15 @@ from functools import partial
 from envcheck.bounds import allowed_versions, broken, installed_bounds
 from envcheck.case import Case
 from envcheck.catalog.schema import Bound
-from envcheck.checks.base import CannotTell, Problem
+from envcheck.checks.base import CannotTell, Problem, Repair
+from envcheck.checks.companions import matching_build
 from envcheck.checks.integrity import is_stub
 from envcheck.fix.actions import Action, Install
 from envcheck.fix.provenance import where_from, without_its_folder
 from envcheck.packages import satisfies
 from envcheck.requirements import Need
 from envcheck.text import listing
+from envcheck.tpu.runtime import runtime_names
 
 _CODES = {"numpy": "pins.numpy", "protobuf": "pins.protobuf"}
 _GRAVITY = ("import", "use", "some")
@@ -40,13 +42,16 @@ def check_bounds(case: Case) -> Iterator[Problem]:
         default = (
             "pins.companion-mismatch" if bound.companion else "pins.version" if installed else "pins.missing-package"
         )
+        repair: Repair = partial(_move, case, name, allowed, bound.companion)
+        if bound.built_together:
+            repair = partial(matching_build, case, bound)
         yield Problem(
             bound.code or _CODES.get(name, default),
             "warning" if bound.breaks == "some" else "error",
             message,
             [*filter(None, [bound.why]), *(where_from(case, installed) if installed else [])],
             effect="import" if bound.breaks == "import" else "",
-            repair=None if bound.impossible else partial(_move, case, name, allowed, bound.companion),
+            repair=None if bound.impossible else repair,
             otherwise=[f"uninstall {name}, or go back to a {case.framework.title} that it supports"],
         )
 
@@ -69,7 +74,7 @@ def _faults(case: Case) -> tuple[dict[str, Need], dict[str, list[Need]]]:
     absent: dict[str, Need] = {}
     unmet: dict[str, list[Need]] = {}
     for need in case.needs:
-        if need.name in settled or need.by.name in replaced or need.name == case.profile.tpu.runtime:
+        if need.name in settled or need.by.name in replaced or need.name in runtime_names(case):
             continue
         if installed := case.packages.get(need.name):
             if not satisfies(installed.version, need.specifier):

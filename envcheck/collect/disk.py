@@ -1,7 +1,10 @@
 """Reading files and folders that may be absent, unreadable, huge or not files at all."""
 
+import contextlib
+import mmap
 import os
 import stat
+from collections.abc import Iterator
 from typing import BinaryIO
 
 
@@ -22,6 +25,19 @@ def read_bytes(path: str, limit: int = 1 << 16) -> bytes:
             return file.read(min(limit, size or limit))
     except (OSError, ValueError):
         return b""
+
+
+@contextlib.contextmanager
+def mapped(path: str) -> Iterator[mmap.mmap | bytes]:
+    """All of a large file, to search in; or nothing if it cannot be read."""
+    try:
+        with open_regular(path) as file:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except (OSError, ValueError):
+        yield b""
+        return
+    with data:
+        yield data
 
 
 def read_text(path: str, limit: int = 1 << 16) -> str:

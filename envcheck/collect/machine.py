@@ -61,10 +61,12 @@ class Machine:
     def cached(self, soname: str) -> list[str]:
         return self._cache.paths(soname)
 
-    def undefined(self, path: str, scope: Sequence[str]) -> list[str]:
+    def undefined(self, path: str, scope: Sequence[str], prefixes: tuple[str, ...] = ()) -> list[str]:
+        starts = tuple(prefix.encode() for prefix in prefixes) or b""
         with contextlib.ExitStack() as stack:
             try:
                 wanted = ElfFile(stack.enter_context(open_regular(path))).imports()
+                wanted = [(name, version) for name, version in wanted if name.startswith(starts)]
                 for member in scope:
                     if wanted and member != path:
                         provider = ElfFile(stack.enter_context(open_regular(member)))

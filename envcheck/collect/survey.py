@@ -21,6 +21,7 @@ from envcheck.collect.toolkits import find_cuda_folders
 from envcheck.collect.tpu import contact_tpu, read_tpu
 from envcheck.collect.variables import listed_variables
 from envcheck.frameworks import FRAMEWORKS
+from envcheck.frameworks.tensorflow import TENSORFLOW
 from envcheck.snapshot.facts import FORMAT, Distribution, Interpreter, Snapshot, TpuSettings
 from envcheck.snapshot.files import Files
 from envcheck.versions import requirement_parts
@@ -41,7 +42,8 @@ def gather(probes: Probes, tpu: TpuSettings, *, use_network: bool) -> tuple[Snap
         tpu=read_tpu(tpu),
         nvidia=nvidia.read_nvidia(probes.driver.outcome() if probes.driver else None, variables, timeout),
     )
-    if use_network:
+    frameworks = {build.framework for build in snapshot.builds}
+    if use_network and (TENSORFLOW.name in frameworks or not frameworks):  # no other can use a remote TPU
         snapshot = replace(snapshot, tpu=contact_tpu(snapshot, variables, timeout))
     machine = Machine(
         snapshot.interpreter.executable,
@@ -82,7 +84,7 @@ def _of_target(
         interpreter=interpreter,
         distributions=find_distributions(folders),
         builds=builds,
-        elsewhere={name: _installed_elsewhere(name, interpreter, variables, cwd) for name in absent},
+        elsewhere=_installed_elsewhere(absent, interpreter, variables, cwd),
         loader=loader,
         cuda_folders=find_cuda_folders(interpreter, loader, variables, cwd) if loader else [],
         plugins=find_plugins(interpreter, variables),
@@ -98,14 +100,16 @@ def _of_target(
     return snapshot
 
 
-def _installed_elsewhere(module: str, interpreter: Interpreter, variables: Mapping[str, str], cwd: str) -> list[str]:
-    """The site folders of other Pythons nearby that have the module."""
+def _installed_elsewhere(
+    modules: list[str], interpreter: Interpreter, variables: Mapping[str, str], cwd: str
+) -> dict[str, list[str]]:
+    """The site folders of other Pythons nearby that have each module."""
     on_path = [
         os.path.dirname(folder) for folder in variables.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)
     ]
     nearby = [os.path.join(cwd, name) for name in (".venv", "venv", "env")]
     user = [os.path.join(variables["HOME"], ".local")] if "HOME" in variables else []
     prefixes = [interpreter.prefix, variables.get("VIRTUAL_ENV"), *nearby, *on_path, *user, *conda_prefixes(variables)]
-    sites = (site for prefix in filter(None, prefixes) for site in site_folders(prefix))
-    found = (os.path.realpath(site) for site in sites if os.path.isfile(os.path.join(site, module, "__init__.py")))
-    return list(dict.fromkeys(found))[:5]
+    sites = [site for prefix in filter(None, dict.fromkeys(prefixes)) for site in site_folders(prefix)]
+    found = {module: [site for site in sites if os.path.isfile(f"{site}/{module}/__init__.py")] for module in modules}
+    return {module: list(dict.fromkeys(map(os.path.realpath, found[module])))[:5] for module in modules}

@@ -13,6 +13,12 @@ from envcheck.snapshot.facts import Trial
 from envcheck.text import without_credentials
 
 TIMEOUT = 300.0  # a GPU that is newer than the build has every kernel compiled for it first
+# By default TensorFlow and JAX take most of a GPU's memory, which would starve a job that is running there.
+_POLITE = {
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
 
 
 def run_trial(
@@ -26,10 +32,11 @@ def run_trial(
     local_tpu: bool,
     on_step: Callable[[str], None],
 ) -> Trial:
-    job = json.dumps({"ops": ops, "cpu_only": cpu_only, "local_tpu": local_tpu})
-    # By default TensorFlow takes all of a GPU's memory, which would starve a job that is running there.
-    polite = {**variables, "TF_FORCE_GPU_ALLOW_GROWTH": "true", "PYTHONDONTWRITEBYTECODE": "1"}
-    with Child([python, "-c", probe_source(framework.trial), job], polite, timeout or TIMEOUT) as child:
+    job = json.dumps(
+        {"source": probe_source(framework.trial), "ops": ops, "cpu_only": cpu_only, "local_tpu": local_tpu}
+    )
+    polite = {**variables, **_POLITE}
+    with Child([python, "-c", probe_source("deep.py"), job], polite, timeout or TIMEOUT) as child:
         outcome = child.outcome(lambda so_far: on_step(probe_answers(so_far).get("step", "")))
     told = probe_answers(outcome.output) | {"failure": outcome.failure, "hung": outcome.hung}
     return msgspec.convert(told | {"output": without_credentials(outcome.errors[-100_000:])}, Trial)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from envcheck.collect.trial import run_trial
 from envcheck.frameworks import FRAMEWORKS
+from envcheck.frameworks.tensorflow import TENSORFLOW
 from envcheck.report.model import Report
 from envcheck.snapshot.facts import Snapshot, Trial
 from envcheck.text import printable
@@ -21,7 +22,7 @@ def run_trials(
     may_claim = snapshot.tpu.chips and not snapshot.tpu.holders and not (arguments.offline or arguments.build)
     for stack in report.stacks:
         framework = next(framework for framework in FRAMEWORKS if framework.name == stack.framework)
-        is_local = stack.required == "tpu" and installed_resolution(snapshot).kind in ("local", "nothing")
+        is_remote = framework is TENSORFLOW and installed_resolution(snapshot).kind not in ("local", "nothing")
         with _progress(framework.title) as show:
             trials[framework.name] = run_trial(
                 framework,
@@ -30,7 +31,7 @@ def run_trials(
                 arguments.timeout,
                 ops=arguments.op,
                 cpu_only=stack.required == "cpu" or arguments.build,
-                local_tpu=bool(may_claim and is_local),
+                local_tpu=bool(may_claim and stack.required == "tpu" and not is_remote),
                 on_step=show,
             )
     return trials

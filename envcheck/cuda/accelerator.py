@@ -1,7 +1,7 @@
 """CUDA, as the registry sees it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -13,25 +13,43 @@ from envcheck.cuda.builds import PLATFORMS, check_architecture, check_build, has
 from envcheck.cuda.compiler import check_compiler
 from envcheck.cuda.driver import check_driver, has_nodes, no_driver
 from envcheck.cuda.driver_version import check_driver_version, driver_floor, driver_version, is_too_old
-from envcheck.cuda.gpus import capabilities, fit
-from envcheck.cuda.libraries import check_libraries
+from envcheck.cuda.gpus import capabilities, cudnn_ceiling, fit, visible_gpus
+from envcheck.cuda.libraries import check_libraries, check_linked
 from envcheck.cuda.loading import planned_scene
 from envcheck.cuda.names import DRIVER, is_nvidia_library
-from envcheck.cuda.needs import release_needs
+from envcheck.cuda.needs import declared_wheels, installed_needs, release_needs
 from envcheck.cuda.repair import repair_libraries
+from envcheck.cuda.twins import check_twins
 from envcheck.cuda.visibility import check_visibility
 from envcheck.fix.actions import Action, Install
-from envcheck.packages import Packages
 from envcheck.snapshot.facts import Snapshot
 
 _LINUX, _WINDOWS = ("Linux",), ("Windows",)
+_LOADS = ("python.version", "pins.files", "platform.libraries")
 
 
-def _has_wheels(packages: Packages) -> bool:
-    return any(name.startswith(("nvidia-cuda-runtime", "nvidia-cudnn", "nvidia-cublas")) for name in packages.copies)
+def _links(profile: Profile) -> bool:
+    return profile.cuda.linked
 
 
-def _offered(snapshot: Snapshot, packages: Packages) -> bool:
+def _opens(profile: Profile) -> bool:
+    return not profile.cuda.linked
+
+
+def _has_wheels(case: Case, but: Collection[str] = ()) -> bool:
+    signs = ("nvidia-cuda-runtime", "nvidia-cudnn", "nvidia-cublas", "nvidia-cuda-nvcc")
+    return any(name.startswith(signs) and name not in but for name in case.packages.copies)
+
+
+def _implied(case: Case) -> bool:
+    """Someone chose a variant for CUDA; or installed NVIDIA's wheels, other than as another framework's."""
+    if case.profile.variants:
+        return case.is_installed and has_cuda(case)
+    return _has_wheels(case, [name for other in case.neighbours for name in other.once(declared_wheels)])
+
+
+def _offered(case: Case) -> bool:
+    snapshot = case.snapshot
     nvidia, answer = snapshot.nvidia, snapshot.nvidia.answer
     has_library = any(DRIVER in f.libraries and "compat" not in f.folder for f in snapshot.cuda_folders)
     if (answer and answer.gpus) or any(windows.DRIVER_DLL in folder.libraries for folder in snapshot.dll_folders):
@@ -41,7 +59,7 @@ def _offered(snapshot: Snapshot, packages: Packages) -> bool:
     if has_library and nvidia.cards:  # installed, though it may not be running
         return True
     if snapshot.host.container:  # every container on a GPU host sees the host's module, even one meant for the CPU
-        return bool(nvidia.module_version) and (bool(snapshot.cuda_folders) or _has_wheels(packages))
+        return bool(nvidia.module_version) and (bool(snapshot.cuda_folders) or _has_wheels(case))
     return bool(nvidia.module_version)
 
 
@@ -55,7 +73,7 @@ def _describe(snapshot: Snapshot) -> str:
 
 def _check_idle_card(case: Case) -> Iterator[Problem]:
     nvidia = case.snapshot.nvidia
-    if (nvidia.cards or nvidia.module_version) and not (case.options.device or case.is_offsite) and has_cuda(case):
+    if (nvidia.cards or nvidia.module_version) and not (case.insists or case.is_offsite) and has_cuda(case):
         problem = no_driver(case)
         yield replace(problem, severity="warning", effect="", message=f"{problem.message}, so an NVIDIA card is idle")
 
@@ -63,7 +81,7 @@ def _check_idle_card(case: Case) -> Iterator[Problem]:
 def _suits(case: Case, profile: Profile) -> bool:
     needs = release_needs(profile)
     if (
-        case.host.platform not in PLATFORMS
+        (case.host.platform not in PLATFORMS and not profile.variants)
         or not needs.cuda
         or (case.host.system == "Windows" and not needs.rules.on_windows)
     ):
@@ -75,7 +93,16 @@ def _suits(case: Case, profile: Profile) -> bool:
     return works and not is_too_old(case.snapshot, *driver_floor(needs))
 
 
+def _count(case: Case) -> int | None:
+    needs, gpus = case.once(installed_needs), visible_gpus(case.snapshot)
+    return sum(not gpu.capability or fit(needs, gpu.capability) != "ignored" for gpu in gpus) if gpus else None
+
+
 def _equip(case: Case, target: Target) -> Sequence[Action] | None:
+    if target.variant:  # it brings its libraries; but with no pin, the newest cuDNN may have dropped this GPU
+        needs = release_needs(target.profile)
+        limit = "" if needs.rules.linked or case.is_offsite else cudnn_ceiling(needs, case.snapshot)
+        return [Install(f"keep cuDNN below {limit}", (f"{needs.wheel_for('cudnn')}<{limit}",))] if limit else []
     if case.host.system == "Windows":
         return windows.equip(case, target)
     if case.host.absent:  # what the machine has is unknown, so bring the build's own wheels if it names any
@@ -89,7 +116,7 @@ CUDA = Accelerator(
     name="cuda",
     noun="GPU",
     offered=_offered,
-    implied=_has_wheels,
+    implied=_implied,
     describe=_describe,
     checks=(
         Check("cuda.build", check_build, decides="device"),
@@ -103,8 +130,17 @@ CUDA = Accelerator(
             after=("cuda.build", "cuda.driver", "cuda.visibility"),
             needs_hardware=True,
         ),
-        Check("cuda.libraries", check_libraries, after=("cuda.build",), decides="device", systems=_LINUX),
-        Check("cuda.libraries", windows.check_dlls, after=("cuda.build",), decides="device", systems=_WINDOWS),
+        Check("cuda.libraries", check_libraries, ("cuda.build",), "device", systems=_LINUX, applies=_opens),
+        Check("cuda.libraries", check_libraries, ("cuda.build", *_LOADS), "import", systems=_LINUX, applies=_links),
+        Check(
+            "cuda.libraries",
+            windows.check_dlls,
+            after=("cuda.build",),
+            decides="device",
+            systems=_WINDOWS,
+            applies=_opens,  # the others have the DLLs inside
+        ),
+        Check("cuda.wheels", check_twins, after=("cuda.build",), systems=_LINUX),
         Check(
             "cuda.compiler",
             check_compiler,
@@ -113,7 +149,11 @@ CUDA = Accelerator(
         ),
         Check("cuda.run-time-needs", state_needs),
     ),
-    idle_checks=(Check("cuda.idle-card", _check_idle_card),),
+    idle_checks=(
+        Check("cuda.libraries", check_linked, _LOADS, "import", systems=_LINUX, applies=_links),
+        Check("cuda.idle-card", _check_idle_card),
+    ),
+    count=_count,
     suits=_suits,
     equip=_equip,
     nodes=("/dev/nvidiactl", "/dev/dxg"),

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from envcheck.case import Case
+from envcheck.catalog.editions import is_on_pypi, variants_for
 from envcheck.checks.base import CannotTell, Effect, Problem
 from envcheck.cuda.gpus import Fit, fit, visible_gpus
 from envcheck.cuda.needs import installed_needs
-from envcheck.fix.release import install_release
+from envcheck.fix.release import another_release, install_release, no_release_advice
 from envcheck.snapshot.facts import Gpu
 from envcheck.text import listing
 
@@ -25,8 +26,22 @@ def has_cuda(case: Case) -> bool:
     if case.build.cuda is not None:
         return case.build.cuda
     name = case.distribution.name  # its files do not say, so go by what that name was published as
+    if case.profile.variants:
+        return _is_cuda_variant(case)
     published = case.profile.release.distributions.get("cuda") == name and case.host.platform in PLATFORMS
     return published or case.framework.distributions.get(name) == "cuda"
+
+
+def _is_cuda_variant(case: Case) -> bool:
+    """By its plugin, by its local version, or as PyPI's build for this platform."""
+    profile, local = case.profile, case.version.partition("+")[2]
+    for name in variants_for(profile, case.host.platform, "cuda"):
+        variant = profile.variants[name]
+        if any(map(case.packages.get, variant.packages)):
+            return True
+        if variant.index and not local and is_on_pypi(profile, name, case.host.platform):
+            return True
+    return local.startswith("cu")
 
 
 def check_build(case: Case) -> Iterator[Problem]:
@@ -39,18 +54,19 @@ def check_build(case: Case) -> Iterator[Problem]:
             effect="device",
             repair=partial(install_release, case, case.accelerator, keep=False),
             replaces=True,
-            advice=["WSL 2 runs every release on the GPU; native Windows needs 2.10, and Python 3.10 or earlier"],
+            advice=[rules.windows_advice],
             deliberate=True,
         )
     elif not has_cuda(case):
+        is_by_plugin = any(variant.packages for variant in case.profile.variants.values())
         yield Problem(
             "cuda.cpu-only-build",
             "error",
-            f"{case.distribution.label} was built without CUDA",
+            f"{case.distribution.label} {'has no CUDA plugin' if is_by_plugin else 'was built without CUDA'}",
             effect="device",
             repair=partial(install_release, case, case.accelerator),
             replaces=True,
-            otherwise=["PyPI has CUDA builds only for x86-64; use NVIDIA's build"] * (platform not in PLATFORMS),
+            otherwise=no_release_advice(case) if platform in PLATFORMS else ["on this platform, use NVIDIA's build"],
             deliberate=True,
         )
 
@@ -63,6 +79,7 @@ def check_architecture(case: Case) -> Iterator[Problem]:
     for gpu in gpus:
         groups.setdefault(fit(needs, gpu.capability), []).append(gpu)
     ptx = listing(needs.ptx, 9) or "none"
+    has = f"this build has machine code for {listing(needs.machine_code, 9)}, and PTX for {ptx}"
     some_work = bool(groups.keys() & {"runs", "compiled-at-start"})
     for outcome, members in groups.items():
         if outcome == "runs":
@@ -74,9 +91,13 @@ def check_architecture(case: Case) -> Iterator[Problem]:
             code,
             "error" if is_error else "warning",
             f"{names} {words.format(case.label)}",
-            [f"this build has machine code for {listing(needs.machine_code, 9)}, and PTX for {ptx}"],
+            [
+                has
+                if needs.machine_code
+                else f"its CUDA {needs.cuda} needs compute capability {needs.series.listed_from}"
+            ],
             effect if is_error and (effect != "device" or len(groups) == 1) else "",
-            repair=partial(install_release, case, case.accelerator, keep=False) if is_error else None,
+            repair=partial(another_release, case) if is_error else None,
             replaces=True,
             advice=["choose the other GPUs with CUDA_VISIBLE_DEVICES"] * (some_work and bool(effect)),
             otherwise=["use a build for this GPU: another release, NVIDIA's containers, or one from source"] * is_error,
@@ -96,4 +117,9 @@ def state_needs(case: Case) -> Iterator[Problem]:
         case.profile.platform.cpu_flags
     )
     evidence += ["`compute` and `utility` in NVIDIA_DRIVER_CAPABILITIES"] * bool(needs.rules.nvml)
-    yield Problem("build.run-time-needs", "note", "The machine that runs this must have:", evidence)
+    yield Problem(
+        "build.run-time-needs",
+        "note",
+        f"The machine that runs {case.framework.title if case.neighbours else 'this'} must have:",
+        evidence,
+    )

@@ -18,16 +18,27 @@ _FLAG = "--xla_gpu_cuda_data_dir="
 _LIBDEVICE, _PTXAS = "nvvm/libdevice/libdevice.10.bc", "bin/ptxas"
 
 
-def _given_root(case: Case) -> list[str]:
+def _flagged_root(case: Case) -> list[str]:
     return re.findall(rf"{_FLAG}['\"]?([^\s'\"]+)", case.variables.get("XLA_FLAGS", ""))[-1:]
+
+
+def _given_root(case: Case) -> list[str]:
+    """The root that is tried even before PATH."""
+    own = _expanded(case, case.profile.cuda.own_compiler_roots)
+    return _flagged_root(case) or [root for root in own if case.files.is_file(f"{root}/{_PTXAS}")][:1]
 
 
 def _roots(case: Case) -> list[str]:
     """Where this release of XLA looks, in order."""
+    given = [posixpath.join(case.host.cwd, root) for root in _given_root(case)]
+    return [*given, *_expanded(case, case.profile.cuda.compiler_roots)]
+
+
+def _expanded(case: Case, templates: list[str]) -> list[str]:
     values = {"site": case.distribution.location, "prefix": case.interpreter.prefix, "toolkit": case.build.toolkit_path}
-    values["CUDA_HOME"] = case.variables.get("CUDA_HOME", "")
-    roots = (re.sub(r"^\{(\w+)\}", lambda m: values.get(m[1], ""), root) for root in case.profile.cuda.compiler_roots)
-    return [posixpath.join(case.host.cwd, root) for root in [*_given_root(case), *roots] if root]
+    values |= {name: case.variables.get(name, "") for name in ("CUDA_HOME", "CUDA_ROOT")}
+    roots = (re.sub(r"^\{(\w+)\}", lambda m: values.get(m[1], ""), root) for root in templates)
+    return [posixpath.join(case.host.cwd, root) for root in roots if root]
 
 
 def _libdevice_fault(case: Case) -> str:
@@ -106,7 +117,7 @@ def repair_compiler(case: Case, planned: Sequence[Action] = ()) -> list[Action]:
         return actions
     reason = f"point XLA at {root}"
     stale = [
-        Variable(reason, "XLA_FLAGS", "remove", _FLAG + given, " ") for given in _given_root(case) if given != root
+        Variable(reason, "XLA_FLAGS", "remove", _FLAG + given, " ") for given in _flagged_root(case) if given != root
     ]
     return [*actions, *stale, Variable(reason, "XLA_FLAGS", "prepend", _FLAG + root, " ")]
 

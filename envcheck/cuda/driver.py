@@ -54,7 +54,7 @@ def check_driver(case: Case) -> Iterator[Problem]:
     now = case.once(installed_attempt)
     problem = _in_image(case, now) if case.options.build else _fault(case, now) or _nvml_fault(case, now)
     if problem:  # a build that links the driver cannot even be imported without its library
-        yield replace(problem, effect="import") if now.linked and now.driver.failure else problem
+        yield replace(problem, effect="import") if now.links_driver and now.driver.failure else problem
 
 
 def _in_image(case: Case, now: Attempt) -> Problem | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from envcheck.case import Case
 from envcheck.checks.base import Problem
 from envcheck.cuda.needs import Needs, installed_needs
-from envcheck.fix.release import install_release
+from envcheck.fix.release import another_release
 from envcheck.snapshot.facts import Snapshot
 from envcheck.versions import dotted, numbers
 
@@ -37,12 +37,12 @@ def check_driver_version(case: Case) -> Iterator[Problem]:
             "error",
             f"{ours} is too old for CUDA {needs.cuda}, which needs {needs.series.driver or 'a newer one'}",
             evidence,
-            "compute",
-            repair=lambda: install_release(case, case.accelerator, keep=False),
+            "device" if needs.rules.refuses_old_driver else "compute",
+            repair=lambda: another_release(case),
             replaces=True,
-            advice=[f"to keep {case.label}, update the driver to {shipped or needs.series.driver} or later"],
+            advice=[f"to keep this build, update the driver to {shipped or needs.series.driver} or later"],
         )
-    elif is_too_old(case.snapshot, needs.cuda, shipped):
+    elif needs.ptx and is_too_old(case.snapshot, needs.cuda, shipped):
         message = f"{ours} is older than CUDA {needs.cuda}: most programs run, but it cannot compile this build's PTX"
         yield Problem(
             "driver.too-old", "warning", message, evidence, advice=[f"update it to {shipped} or later"] * bool(shipped)

@@ -44,7 +44,7 @@ def capabilities(snapshot: Snapshot) -> list[str]:
 def fit(needs: Needs, capability: str) -> Fit:
     """Machine code runs on later minors of its own major; PTX is compiled for any later GPU."""
     gpu = numbers(capability)
-    if gpu < numbers(needs.rules.listed_from):
+    if gpu < numbers(needs.series.listed_from or needs.rules.listed_from):
         return "ignored"
     if not needs.machine_code or any(code[:1] == gpu[:1] and code <= gpu for code in map(numbers, needs.machine_code)):
         return "runs"

@@ -7,19 +7,24 @@ from functools import partial
 from msgspec.structs import replace
 
 from envcheck.case import Case
-from envcheck.checks.base import Problem
+from envcheck.checks.base import Effect, Problem
 from envcheck.cuda.compiler import repair_compiler
 from envcheck.cuda.gpus import cudnn_ceiling
 from envcheck.cuda.loading import Attempt, Fault, installed_attempt, installed_scene
 from envcheck.cuda.names import is_cuda_library, stem, suffix
 from envcheck.cuda.needs import installed_needs
 from envcheck.cuda.repair import repair_libraries
-from envcheck.cuda.sources import could_alias, damaged_wheel, usable_folders
+from envcheck.cuda.sources import could_alias, damaged_wheel, overwritten_wheel, usable_folders
 from envcheck.fix.actions import Action
 from envcheck.loader.typos import mistakes
 from envcheck.native import describe, shown, trace
 from envcheck.text import columns, listing
 from envcheck.versions import dotted
+
+
+def check_linked(case: Case) -> Iterator[Problem]:
+    """With no GPU in play, only the faults that stop the import count."""
+    yield from (problem for problem in (check_libraries(case) if case.build.cuda else ()) if problem.effect == "import")
 
 
 def check_libraries(case: Case) -> Iterator[Problem]:
@@ -31,7 +36,8 @@ def check_libraries(case: Case) -> Iterator[Problem]:
     for cause, faults in groups.items():
         problem = _WORDINGS[cause](case, now, faults)
         if problem.effect == "device" and now.linked:
-            problem = replace(problem, effect="import")
+            linked = "this build links CUDA, so it needs those libraries even to import"
+            problem = replace(problem, effect="import", evidence=[*problem.evidence, linked])
         yield replace(problem, repair=partial(case.once, _repair), otherwise=_by_hand(case, now, faults))
 
 
@@ -43,6 +49,8 @@ def _repair(case: Case) -> list[Action]:
 
 
 def _cause(case: Case, now: Attempt, fault: Fault) -> str:
+    if not fault.is_doubt and overwritten_wheel(case, installed_scene(case), fault):
+        return "overwritten"
     if fault.kind != "unloadable":
         return fault.kind
     if damaged_wheel(case, installed_scene(case), fault.culprit):
@@ -159,6 +167,16 @@ def _mismatched(case: Case, now: Attempt, faults: list[Fault]) -> Problem:
     return Problem("cuda.missing-library", "error", message, _failed(now, faults), "device")
 
 
+def _overwritten(case: Case, now: Attempt, faults: list[Fault]) -> Problem:
+    pairs = filter(None, (overwritten_wheel(case, installed_scene(case), fault) for fault in faults))
+    events = listing(f"{winner.label} has overwritten {wheel.label}" for wheel, winner in pairs)
+    message = f"{events}, which {case.label} needs"
+    built = case.once(installed_needs).cudnn
+    evidence = [*_failed(now, faults), *(f"it needs cuDNN {built}, and gets {f.version}" for f in faults if f.version)]
+    effect: Effect = "device" if any(fault.kind == "unloadable" for fault in faults) else "compute"
+    return Problem("pins.overlapping-packages", "error", message, evidence, effect)
+
+
 def _system(case: Case, now: Attempt, faults: list[Fault]) -> Problem:
     too_old = faults[0].failure and faults[0].failure.kind == "version"
     message = f"{listing(f.soname for f in faults)} cannot be loaded with this system's {faults[0].culprit}"
@@ -195,6 +213,7 @@ _WORDINGS = {
     "missing": _missing,
     "shadowed": _shadowed,
     "mismatched": _mismatched,
+    "overwritten": _overwritten,
     "system": _system,
     "renamed": _renamed,
     "cudnn-old": _cudnn_old,

@@ -10,7 +10,7 @@ from msgspec import Struct
 from envcheck.case import Case
 from envcheck.checks.base import Target
 from envcheck.cuda.gpus import cudnn_ceiling
-from envcheck.cuda.names import DRIVER, NVML, is_cuda_library, is_nvidia_library, stem, wheel_folder
+from envcheck.cuda.names import DRIVER, NVML, SYMBOL_PREFIXES, is_cuda_library, is_nvidia_library, stem, wheel_folder
 from envcheck.cuda.needs import Needs, installed_needs, release_needs
 from envcheck.loader.process import Failure, Lookup, Opened, Process
 from envcheck.loader.search import Candidate, Loaded
@@ -53,6 +53,7 @@ class Attempt(Struct, frozen=True):
     process: Process
     caller: Loaded
     linked: bool  # the import itself needs the libraries
+    links_driver: bool
     driver: Opened
     nvml: Opened | None
     faults: list[Fault]
@@ -60,7 +61,7 @@ class Attempt(Struct, frozen=True):
 
 def installed_scene(case: Case) -> Scene:
     target = Target(case.profile, case.version, case.interpreter.site_packages, case.workspace)
-    caller = f"{case.build.folder}/{case.profile.cuda.caller}"
+    caller = case.build.caller or f"{case.build.folder}/{case.profile.cuda.caller}"
     needs = case.once(installed_needs)
     return Scene(needs, case.files, case.variables, target, case.distribution.location, entry_path(case), caller)
 
@@ -88,17 +89,29 @@ def attempt(case: Case, scene: Scene) -> Attempt:
     caller = process.loaded(files.real(scene.caller)) if scene.caller else None
     caller = caller or _detached_caller(files, scene)
     linked = any(is_nvidia_library(lookup.name) for lookup in (started.entry.lookups if started.entry else []))
+    linked = linked or scene.needs.rules.linked
     driver = process.dlopen(DRIVER, caller, symbols=False)
     nvml = process.dlopen(NVML, caller, symbols=False) if scene.needs.rules.nvml else None
     earlier = started.entry.lookups if started.entry and not at_import else []
-    faults = list(
-        _open_libraries(case, scene, files, process, caller, {lookup.name: lookup for lookup in earlier[::-1]})
-    )
+    first = {lookup.name: lookup for lookup in earlier[::-1]}
+    faults = list(_open_libraries(case, scene, files, process, caller, dict(first)))
     if at_import and is_cuda_library(at_import.name):
         faults = [fault for fault in faults if fault.kind != "renamed"]
         if all(fault.culprit != at_import.name for fault in faults):
             faults.insert(0, Fault("unloadable", at_import.name, at_import.name, at_import.lookup, at_import))
-    return Attempt(process, caller, linked, driver, nvml, faults)
+    if scene.needs.rules.linked and started.entry and started.entry.loaded:
+        faults = [*_unbound(process, started.entry.loaded, first), *faults]
+    return Attempt(process, caller, linked, linked and not scene.needs.rules.linked, driver, nvml, faults)
+
+
+def _unbound(process: Process, entry: Loaded, lookups: dict[str, Lookup]) -> Iterator[Fault]:
+    """The import binds NVIDIA's libraries to each other, and the framework's to them."""
+    scope = process.scope(entry)
+    theirs = [member for member in scope if is_cuda_library(member.elf.soname)]
+    users = [member for member in scope if member not in theirs and any(map(is_cuda_library, member.elf.needed))]
+    if failure := process.check_symbols(entry, theirs) or process.check_symbols(entry, users, SYMBOL_PREFIXES):
+        culprit = _culprit(process, failure, lookups)
+        yield Fault("unloadable", failure.name, culprit, lookups.get(culprit), failure)
 
 
 def _detached_caller(files: Files, scene: Scene) -> Loaded:

@@ -18,7 +18,9 @@ PATTERNS = (
     "libnvJitLink.so.*",
     "libnvrtc*.so.*",
 )
-_ANY_PATTERN = re.compile("|".join(PATTERNS).replace(".", r"\.").replace("*", ".*"))
+LINKED_PATTERNS = ("libcusparseLt.so.*", "libcufile.so.*", "libnvshmem_host.so.*", "libnvToolsExt.so.*")  # by PyTorch
+SYMBOL_PREFIXES = ("cu", "nccl", "nvrtc", "nvshmem", "nvJitLink", "__nvJitLink")
+_ANY_PATTERN = re.compile("|".join(PATTERNS + LINKED_PATTERNS).replace(".", r"\.").replace("*", ".*"))
 
 
 def is_cuda_library(name: str) -> bool:
@@ -38,6 +40,20 @@ def suffix(soname: str) -> str:
     return soname.partition(".so.")[2]
 
 
+def is_wheel(name: str) -> bool:
+    """Whether a distribution is one of NVIDIA's wheels of libraries or compilers."""
+    return name == "cuda-toolkit" or bool(re.match(r"nvidia-(cu|nccl|nv(jit|shmem|tx|vm))", name))
+
+
+def are_twins(first: str, second: str) -> bool:
+    """Whether two wheels are the same library for different versions of CUDA, and so share a folder."""
+    return first != second and is_wheel(second) and wheel_folder(first) == wheel_folder(second) != "nvidia/cu13"
+
+
 def wheel_folder(name: str) -> str:
-    """Where a wheel puts its files: `nvidia-cuda-runtime-cu12` gives `nvidia/cuda_runtime`."""
-    return "nvidia/" + name.removeprefix("nvidia-").rpartition("-cu")[0].replace("-", "_")
+    """Where a wheel puts its files: `nvidia-cuda-runtime-cu12` gives `nvidia/cuda_runtime`.
+
+    From CUDA 13 the toolkit's own wheels have no suffix, and share a folder.
+    """
+    library = re.fullmatch(r"nvidia-(.*)-cu\d+", name)
+    return f"nvidia/{library[1].replace('-', '_')}" if library else "nvidia/cu13"

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from envcheck.case import Case
-from envcheck.cuda.loading import Fault, Scene, attempt
-from envcheck.cuda.names import PATTERNS, is_cuda_library
+from envcheck.cuda.loading import Fault, Scene, attempt, installed_attempt, installed_scene
+from envcheck.cuda.names import LINKED_PATTERNS, PATTERNS, is_cuda_library
+from envcheck.cuda.needs import uses_cuda
 from envcheck.cuda.sources import Supply, restored, supplies
 from envcheck.fix.actions import Action, Link, Variable, changed_variables
 from envcheck.native import off_library_path
@@ -26,9 +27,19 @@ def repair_libraries(case: Case, scene: Scene) -> list[Action] | None:
         if case.options.build:  # a later CMD sources nothing, so any other way beats a variable
             ways.sort(key=lambda way: (way.has_aliases, any(isinstance(action, Variable) for action in way.actions)))
         for way in ways:
-            if way.actions and not _matter(attempt(case, way.scene).faults, thorough):
+            if way.actions and not _matter(attempt(case, way.scene).faults, thorough) and not _harms(case, way.scene):
                 return way.actions
     return None
+
+
+def _harms(case: Case, after: Scene) -> bool:
+    """Whether the new files and variables would cost another framework one of its libraries."""
+    for other in filter(uses_cuda, [] if after.target.fresh else case.neighbours):
+        before = {fault.culprit for fault in other.once(installed_attempt).faults}
+        faults = attempt(other, replace(installed_scene(other), files=after.files, variables=after.variables)).faults
+        if any(fault.culprit not in before for fault in _matter(faults, thorough=False)):
+            return True
+    return False
 
 
 def _matter(faults: list[Fault], thorough: bool) -> list[Fault]:
@@ -87,13 +98,14 @@ def _linked(supply: Supply, into: str, sources: list[LibraryFolder]) -> Supply:
     sources = [source for source in sources if source.libraries and files.real(source.folder) != files.real(into)]
     links: dict[str, Elf | str] = {}
     free = ("absent", "dangling") if into.startswith(f"{supply.scene.target.workspace}/") else ("absent",)
+    patterns = PATTERNS + LINKED_PATTERNS * supply.scene.needs.rules.linked
     for source in sources:
         for name in filter(is_cuda_library, source.libraries):
             if files.locate(f"{into}/{name}").kind in free and files.is_file(f"{source.folder}/{name}"):
                 links.setdefault(f"{into}/{name}", f"{source.folder}/{name}")
     ours = all(s.kind == "pip" or s.folder.startswith(supply.scene.target.workspace) for s in sources)
     what = "the CUDA libraries" if ours else f"the libraries of {listing(s.folder for s in sources)}"
-    action = Link(f"link {what} into {into}", into, tuple(s.folder for s in sources), PATTERNS)
+    action = Link(f"link {what} into {into}", into, tuple(s.folder for s in sources), patterns)
     scene = replace(supply.scene, files=files.imagine(links))
     return replace(supply, scene=scene, actions=[*supply.actions, action])
 

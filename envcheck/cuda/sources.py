@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from envcheck.case import Case
 from envcheck.cuda.gpus import cudnn_ceiling
 from envcheck.cuda.loading import Fault, Scene, stand_in
-from envcheck.cuda.names import is_cuda_library, stem, wheel_folder
-from envcheck.cuda.needs import Needs
+from envcheck.cuda.names import are_twins, is_cuda_library, stem, wheel_folder
+from envcheck.cuda.needs import Needs, wheel_floors
 from envcheck.fix.actions import Action, Alias, CondaLibraries, Install, Reinstall
 from envcheck.packages import satisfies
 from envcheck.snapshot.facts import Distribution, Elf, LibraryFolder
@@ -38,12 +38,27 @@ def damaged_wheel(case: Case, scene: Scene, soname: str) -> Distribution | None:
     return wheel if wheel and any(path.endswith(f"/{soname}") for path in case.files.contents(wheel).lost) else None
 
 
+def overwritten_wheel(case: Case, scene: Scene, fault: Fault) -> tuple[Distribution, Distribution] | None:
+    """The build's wheel of a faulty library, and the one for another CUDA whose file has taken its place."""
+    wheel = installed_wheel(case, scene, scene.needs.wheel_for(stem(fault.culprit)))
+    if not (wheel and fault.file and fault.file.real.startswith(scene.files.real(f"{wheel.location}/nvidia"))):
+        return None
+    twins = [
+        one for one in case.snapshot.distributions if are_twins(wheel.name, one.name) and one.location == wheel.location
+    ]
+    winner = case.packages.winner([wheel, *twins])
+    return (wheel, winner) if winner is not wheel and case.files.shared_files(wheel, winner) else None
+
+
 def restored(case: Case, scene: Scene, faults: list[Fault]) -> Supply:
-    """Reinstall the wheels that have lost a file."""
+    """Reinstall the wheels that have lost a file, or had it overwritten."""
     wheels = {wheel.name: wheel for fault in faults if (wheel := damaged_wheel(case, scene, fault.culprit))}
+    replaced = {fault.culprit: pair[0] for fault in faults if (pair := overwritten_wheel(case, scene, fault))}
+    wheels |= {wheel.name: wheel for wheel in replaced.values()}
     supply = Supply(scene)
     for wheel in wheels.values():
         lost = [name for name in map(posixpath.basename, case.files.contents(wheel).lost) if is_cuda_library(name)]
+        lost += [name for name, owner in replaced.items() if owner is wheel]
         supply = _with(case, supply, LibraryFolder(f"{wheel.location}/{wheel_folder(wheel.name)}/lib", "pip", lost))
     pins = tuple(f"{wheel.name}=={wheel.version}" for wheel in wheels.values())
     return replace(supply, actions=[Reinstall(f"reinstall {listing(wheels)}", pins)] if pins else [])
@@ -110,12 +125,14 @@ def _from_wheels(case: Case, base: Supply, faults: list[Fault]) -> Supply | None
         return None
     only_cudnn = set(faulty) == {needs.wheel_for("cudnn")}
     chosen = {}
+    theirs = [name for other in case.neighbours for name in wheel_floors(other) if case.packages.get(name)]
     for name, specifier in needs.wheels.items():
         wheel = installed_wheel(case, scene, name)
         if name == needs.wheel_for("cudnn") and not case.options.build:
             specifier += f",<{ceiling}" if (ceiling := cudnn_ceiling(needs, case.snapshot)) else ""
         if wheel is None:  # cuDNN's wheel brings cuBLAS's along, which had better be the build's too
-            if not only_cudnn or name in faulty or name == needs.wheel_for("cublas"):
+            is_wanted = not only_cudnn or name == needs.wheel_for("cublas")
+            if name in faulty or (is_wanted and not any(are_twins(name, other) for other in theirs)):
                 chosen[name] = specifier
         elif name in faulty and not satisfies(wheel.version, specifier):
             chosen[name] = specifier

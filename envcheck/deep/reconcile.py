@@ -144,12 +144,7 @@ def _operations(trial: Trial) -> Iterator[Problem]:
 def _kernels(trial: Trial) -> Iterator[Problem]:
     for op, kinds in trial.kernels.items():
         if isinstance(kinds, str):
-            yield Problem(
-                "deep.kernels",
-                "warning",
-                f"--op {op}: {kinds}",
-                advice=["use a name from tf.raw_ops, and a dtype such as float32"],
-            )
+            yield Problem("deep.kernels", "warning", f"--op {op}: {kinds}")
             continue
         devices = [kind for kind in kinds if kind != "DEFAULT"] + ["any other device"] * ("DEFAULT" in kinds)
         message = f"{op} has a kernel for {listing(devices, 9) or 'no device'}"

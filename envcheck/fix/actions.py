@@ -19,6 +19,12 @@ class CreateVenv(Action, frozen=True):
 class Install(Action, frozen=True):
     requirements: tuple[str, ...]
     with_dependencies: bool = True
+    index: str = ""  # in place of PyPI
+    fallback: tuple[str, ...] = ()  # what to take from PyPI if that index cannot be reached
+
+
+class InstallAgain(Install, frozen=True):
+    """After an Uninstall, so that the installer brings back what it still needs."""
 
 
 class CondaInstall(Action, frozen=True):

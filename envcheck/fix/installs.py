@@ -22,7 +22,7 @@ def merge_requirements(requirements: Iterable[str]) -> tuple[str, ...]:
 
 
 def _resolving(actions: Iterable[Action]) -> list[Install]:
-    return [action for action in actions if isinstance(action, Install) and action.with_dependencies]
+    return [action for action in actions if type(action) is Install and action.with_dependencies and not action.index]
 
 
 def merged(actions: Iterable[Action]) -> list[Action]:
@@ -32,7 +32,9 @@ def merged(actions: Iterable[Action]) -> list[Action]:
         return unique
     reason = "; ".join(filter(None, (install.reason for install in installs)))
     together = Install(reason, merge_requirements(text for install in installs for text in install.requirements))
-    return [together, *(action for action in unique if action not in installs)]
+    # A build from an index of its own comes first, or PyPI's would be fetched for the packages that require it.
+    first = [action for action in unique if type(action) is Install and action.index and action.with_dependencies]
+    return [*first, together, *(action for action in unique if action not in [*first, *installs])]
 
 
 def held_to_bounds(case: Case, actions: list[Action]) -> list[Action]:
@@ -44,7 +46,9 @@ def held_to_bounds(case: Case, actions: list[Action]) -> list[Action]:
     held = as_requirements(b for b in bounds if case.packages.get(b.package) and not broken(case, b))
     if "numpy" in wanted:  # named without a version, these are moved only if they cannot live with the new NumPy
         held += filter(case.packages.get, case.profile.imports.if_present)
-    pin = [f"{case.distribution.name}=={case.version}"] if not case.distribution.fault else []
+    # A build that requires NVIDIA's wheels would fetch gigabytes of them again, or undo another framework's versions.
+    is_named = not (case.distribution.fault or case.profile.cuda.linked)
+    pin = [f"{case.distribution.name}=={case.version}"] * is_named
     return [Install("", (*pin, *held))]
 
 

@@ -75,7 +75,8 @@ def _commands(plan: Plan, action: act.Action) -> str:
                 f"    Add-Once {mark} 'envcheck'\n    & {quote(plan.snapshot.interpreter.executable)} -m venv {folder}"
             )
         case act.Install():
-            return f"Pip install {'--no-deps ' * (not action.with_dependencies)}{_words(action.requirements)}"
+            index = f"--index-url {quote(action.index)} " * bool(action.index)
+            return f"Pip install {'--no-deps ' * (not action.with_dependencies)}{index}{_words(action.requirements)}"
         case act.Uninstall():
             return "\n    ".join(f"Pip uninstall --yes {quote(name)}" for name in action.names)
         case act.Reinstall():

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from envcheck.bounds import as_requirements, release_bounds
 from envcheck.case import Case
-from envcheck.catalog.editions import edition
+from envcheck.catalog.editions import edition, specialised
 from envcheck.catalog.load import load, release_names
 from envcheck.catalog.schema import Bound, Edition, Profile
 from envcheck.checks.base import Accelerator, Target
 from envcheck.fix.actions import Action, CreateVenv, Install, Reinstall, Uninstall
+from envcheck.fix.variants import choose_variants, clear_old_build, install_build, is_condas
 from envcheck.packages import satisfies
 from envcheck.text import listing
 from envcheck.versions import dotted, numbers
@@ -37,7 +38,7 @@ def _candidates(case: Case, keep: bool) -> Iterator[tuple[Profile, str]]:
     asked = case.options.profile
     if keep and case.version and asked in (None, case.profile):
         public = re.match(
-            r"\d+\.\d+\.\d+(rc\d+|\.post\d+)?(?!\d|\.dev)", case.version
+            r"\d+\.\d+\.\d+(\.\d\b)?(rc\d+|\.post\d+)?(?!\d|\.dev|a0)", case.version
         )  # not a nightly's, nor a vendor's suffix
         yield case.profile, public[0] if public else published(case, case.profile).latest
     if asked:
@@ -58,14 +59,24 @@ def install_release(
     if venv:
         site = posixpath.join(venv, f"lib/python{dotted(case.interpreter.version)}/site-packages")
         workspace = workspace_candidates(venv, case.host.cwd)[0]
-    for profile, version in _candidates(case, keep):
-        if not installable(case, profile) or (accelerator and not accelerator.suits(case, profile)):
-            continue
-        target = Target(profile, version, site, workspace, fresh=bool(venv))
-        equipment = accelerator.equip(case, target) if accelerator else []
-        if equipment is not None:
-            return [*_package_actions(case, target, accelerator.name if accelerator else "cpu", venv), *equipment]
+    device = accelerator.name if accelerator else "cpu"
+    if not venv and is_condas(case):
+        return []
+    for release, version in _candidates(case, keep):
+        for variant in choose_variants(case, release, device, fresh=bool(venv)) if installable(case, release) else ():
+            profile = specialised(release, variant)
+            if accelerator and not accelerator.suits(case, profile):
+                continue
+            target = Target(profile, version, site, workspace, bool(venv), variant)
+            equipment = accelerator.equip(case, target) if accelerator else []
+            if equipment is not None:
+                return [*_package_actions(case, target, device, venv), *equipment]
     return []
+
+
+def another_release(case: Case) -> list[Action]:
+    """For a build that cannot work here. Another variant of the same version comes before any other version."""
+    return install_release(case, case.accelerator, keep=bool(case.profile.release.variants))
 
 
 def _package_actions(case: Case, target: Target, device: str, venv: str | None) -> Iterator[Action]:
@@ -73,26 +84,32 @@ def _package_actions(case: Case, target: Target, device: str, venv: str | None) 
     general = published(case, target.profile, "cuda").name == case.framework.name
     if device == "cpu" and not venv and case.is_installed and general and case.distribution.name == case.framework.name:
         name = case.framework.name  # it serves the CPU too, and a swap would gain nothing
-    pin = f"{name}=={target.version}"
     bounds = release_bounds(target.profile, target.version, case.interpreter.version, case.variables)
     from_nothing = bool(venv) or not case.is_installed
 
     def applies(bound: Bound) -> bool:
-        present = not venv and case.packages.get(bound.package) is not None
+        present = case.packages.get(bound.package) is not None and (not venv or bound.built_together)
         return bound.required or present or (from_nothing and not bound.companion and bound.breaks != "use")
 
     wanted = [bound for bound in bounds if not bound.when and applies(bound)]
     if venv:
         yield CreateVenv(f"create a new environment in {venv}", venv)
-    yield Install(f"install {name} {target.version}", (pin, *as_requirements(b for b in wanted if not b.companion)))
-    if companions := as_requirements(bound for bound in wanted if bound.companion):
+    together = {bound.package: bound.prefer or bound.allow for bound in wanted if bound.built_together}
+    build = install_build(case, target, {name: f"=={target.version}", **together})
+    yield build
+    if limits := as_requirements(bound for bound in wanted if not bound.companion):
+        yield Install("" if not build.index else f"install {listing(limits)}", tuple(limits))
+    if companions := as_requirements(bound for bound in wanted if bound.companion and not bound.built_together):
         yield Install(f"install {listing(companions)} to match", tuple(companions), with_dependencies=False)
     kept = [name, *target.profile.release.comes_with]
     others = [other for other in case.framework.distributions if other not in kept and other in case.packages.copies]
     if others and not venv:
         yield Uninstall(f"remove {listing(others)}", tuple(others))
-        yield Reinstall(f"restore the files that {name} shared with it", (pin,))
+        yield Reinstall(f"restore the files that {name} shared with it", (f"{name}=={target.version}",))
+    yield from [] if venv else clear_old_build(case, target, build)
 
 
 def no_release_advice(case: Case) -> list[str]:
+    if is_condas(case):
+        return [f"conda installed {case.framework.title}, so ask it for the build for this device"]
     return [f"PyPI has no {case.framework.title} for this Python, machine and device; see `envcheck profiles`"]

@@ -141,7 +141,9 @@ class _Script:
             case act.CreateVenv():
                 return "\n".join([command("run create_venv", [action.folder]), *self._newer_pip()])
             case act.Install():
-                return command("run pip install" + " --no-deps" * (not action.with_dependencies), action.requirements)
+                start = "run pip install" + " --no-deps" * (not action.with_dependencies)
+                usual = command(start, [*["--index-url", action.index] * bool(action.index), *action.requirements])
+                return f"{usual} ||\n{command(start, action.fallback, '    ')}" if action.fallback else usual
             case act.Uninstall():
                 return "\n".join(command("run pip uninstall", [name]) for name in action.names)
             case act.Reinstall():

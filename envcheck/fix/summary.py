@@ -7,7 +7,7 @@ from envcheck.report.model import Fix
 
 
 def summarize(plan: Plan, script: str | None) -> Fix:
-    requirements = [text for install in plan.of(act.Install) for text in install.requirements]
+    requirements = list(dict.fromkeys(text for install in plan.of(act.Install) for text in install.requirements))
     locks = plan.snapshot.host.lock_files if requirements and not plan.of(act.CreateVenv) else []
     return Fix(
         steps=list(dict.fromkeys(action.reason for action in plan.actions)),

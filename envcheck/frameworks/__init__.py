@@ -2,10 +2,12 @@
 
 from envcheck.errors import UserError
 from envcheck.frameworks.base import Framework
+from envcheck.frameworks.jax import JAX
 from envcheck.frameworks.tensorflow import TENSORFLOW
+from envcheck.frameworks.torch import TORCH
 from envcheck.text import listing
 
-FRAMEWORKS: tuple[Framework, ...] = (TENSORFLOW,)
+FRAMEWORKS: tuple[Framework, ...] = (TENSORFLOW, TORCH, JAX)
 
 
 def framework_named(word: str) -> Framework:

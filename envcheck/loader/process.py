@@ -49,7 +49,7 @@ class Process:
         preloads = [*re.findall(r"[^ :]+", variables.get("LD_PRELOAD", "")), *loader.preload]
         for name in [self.program.elf.interpreter, *preloads, *self.program.elf.needed]:
             if name and (loaded := self.dlopen(name, self.program, symbols=False).loaded):
-                self._global += [member for member in self._scope(loaded) if member not in self._global]
+                self._global += [member for member in self.scope(loaded) if member not in self._global]
         self._global.insert(0, self.program)
 
     def loaded(self, name: str) -> Loaded | None:
@@ -62,7 +62,7 @@ class Process:
         new: list[Loaded] = []
         failure = self._map_all(name, caller, lookups, new) or self._check_versions(new, lookups)
         if not failure and symbols:
-            failure = self._check_symbols(self._known[name], new)
+            failure = self.check_symbols(self._known[name], new)
         if failure:
             self._known = before
             return Opened(lookups, failure=failure)
@@ -118,14 +118,15 @@ class Process:
                     return Failure("version", name, loaded, lookup, lacks)
         return None
 
-    def _check_symbols(self, root: Loaded, new: list[Loaded]) -> Failure | None:
-        scope = list(dict.fromkeys(member.file.real for member in [*self._scope(root), *self._global]))
+    def check_symbols(self, root: Loaded, new: list[Loaded], prefixes: tuple[str, ...] = ()) -> Failure | None:
+        """Bind members of `root`'s scope: all of their symbols, or those that start with one of the prefixes."""
+        scope = list(dict.fromkeys(member.file.real for member in [*self.scope(root), *self._global]))
         for loaded in reversed(new):  # dependencies are relocated first
-            if lacks := self._files.undefined(loaded.file.real, scope):
+            if lacks := self._files.undefined(loaded.file.real, scope, prefixes):
                 return Failure("symbol", loaded.elf.soname or loaded.file.path, loaded, lacks=lacks)
         return None
 
-    def _scope(self, root: Loaded) -> list[Loaded]:
+    def scope(self, root: Loaded) -> list[Loaded]:
         scope = [root]
         for member in scope:
             for name in member.elf.needed:

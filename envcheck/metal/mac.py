@@ -12,12 +12,14 @@ from envcheck.versions import numbers
 
 def check_rosetta(case: Case) -> Iterator[Problem]:
     if case.host.apple_silicon and case.host.machine == "x86_64":
+        aborts = "avx" in case.profile.platform.cpu_flags
+        outcome = "finds no AVX and aborts" if aborts else "is emulated, and may not see the GPU"
         yield Problem(
             "metal.wrong-architecture",
-            "error",
-            "This Python is x86_64 and runs under Rosetta, where TensorFlow finds no AVX and aborts",
+            "error" if aborts else "warning",
+            f"This Python is x86_64 and runs under Rosetta, where {case.framework.title} {outcome}",
             [case.interpreter.executable],
-            "import",
+            "import" if aborts else "",
             advice=[
                 "install an arm64 Python (conda: osx-arm64), and make a new environment from a terminal outside Rosetta"
             ],
@@ -38,7 +40,7 @@ def check_macos(case: Case) -> Iterator[Problem]:
     ours = (*ours[:1], 99) if host.absent and ours >= (11,) else (*ours, 0)[:2]
     tags = " ".join(case.files.contents(case.distribution).tags)
     floors = {case.distribution.label: min(re.findall(r"macosx_(\d+_\d+)", tags), default="").replace("_", ".")}
-    for owner in case.once(metal_plugins).values():
+    for owner in case.once(metal_plugins).values() if case.profile.native.loads_plugins else ():
         if owner and owner.name == APPLE and (known := case.profile.metal.plugins.get(owner.version)):
             floors[owner.label] = known.macos
     label, floor = max(floors.items(), key=lambda item: numbers(item[1]))
@@ -56,7 +58,7 @@ def check_hardware(case: Case) -> Iterator[Problem]:
     if case.host.system == "Darwin" and case.host.apple_silicon:
         return
     if case.host.system == "Darwin":
-        message, advice = "The Metal plugin no longer supports Intel Macs", "use the CPU"
+        message, advice = f"{case.framework.title} is no longer made for the GPUs of Intel Macs", "use the CPU"
     else:
         message = f"Metal exists only in macOS, and this is {case.host.system}"
         advice = "a container on a Mac runs Linux: use an arm64 image on the CPU, or run outside Docker"
@@ -64,7 +66,7 @@ def check_hardware(case: Case) -> Iterator[Problem]:
 
 
 def check_container(case: Case) -> Iterator[Problem]:
-    if is_container_on_a_mac(case) and not case.options.device:
+    if is_container_on_a_mac(case) and not case.insists:
         emulated = ["this image is x86-64 and is emulated: use an arm64 one"] * (case.host.machine == "x86_64")
         yield Problem(
             "metal.unavailable",

@@ -1,32 +1,51 @@
-"""ROCm's checks, and its entry in the registry. Its builds come from AMD's own index, so repairs are mostly advice."""
+"""ROCm's checks, and its entry in the registry."""
 
 from collections.abc import Iterator
 
 from envcheck.case import Case
-from envcheck.checks.base import Accelerator, CannotTell, Check, Problem
+from envcheck.checks.base import Accelerator, CannotTell, Check, Effect, Problem
 from envcheck.cuda.gpus import select
 from envcheck.fix.actions import Action, Variable, changed_variables
+from envcheck.fix.release import install_release
 from envcheck.native import describe, entry_path, start
-from envcheck.packages import Packages
 from envcheck.rocm.names import is_rocm_library
-from envcheck.snapshot.facts import Gpu, Snapshot
+from envcheck.snapshot.facts import Gpu
 from envcheck.text import listing
 from envcheck.versions import dotted, numbers
 
-_FROM_AMD = "install the tensorflow-rocm that AMD's index has for this version of ROCm"
+
+def _from_amd(case: Case) -> str:
+    name = next(
+        (name for name, device in case.framework.distributions.items() if device == "rocm"), case.framework.name
+    )
+    return f"install the {name} that AMD's index has for this version of ROCm"
 
 
-def _offered(snapshot: Snapshot, packages: Packages) -> bool:
+def _is_rocm_build(case: Case) -> bool:
+    return (
+        case.build.rocm or case.framework.distributions.get(case.distribution.name) == "rocm" or "+rocm" in case.version
+    )
+
+
+def _offered(case: Case) -> bool:
     """Any laptop with AMD graphics has /dev/kfd, so it takes a sign of ROCm as well."""
-    amd = snapshot.amd
-    has_build = any(build.rocm for build in snapshot.builds)
+    amd = case.snapshot.amd
+    has_build = any(build.rocm for build in case.snapshot.builds)
     return ("/dev/kfd" in amd.nodes and (has_build or bool(amd.installs))) or (has_build and bool(amd.cards))
 
 
 def _check_build(case: Case) -> Iterator[Problem]:
-    if not case.build.rocm and case.framework.distributions.get(case.distribution.name) != "rocm":
-        message = f"{case.distribution.label} was built without ROCm"
-        yield Problem("rocm.cpu-only-build", "error", message, effect="device", advice=[_FROM_AMD], deliberate=True)
+    if not _is_rocm_build(case):
+        yield Problem(
+            "rocm.cpu-only-build",
+            "error",
+            f"{case.distribution.label} was built without ROCm",
+            effect="device",
+            repair=lambda: install_release(case, case.accelerator),
+            replaces=True,
+            otherwise=[_from_amd(case)],
+            deliberate=True,
+        )
 
 
 def _check_driver(case: Case) -> Iterator[Problem]:
@@ -52,36 +71,52 @@ def _check_driver(case: Case) -> Iterator[Problem]:
         yield from _visibility(case)
 
 
-def _visibility(case: Case) -> Iterator[Problem]:
+def _visible(case: Case) -> tuple[list[Gpu], str]:
+    """The GPUs that are left, and the variable that hid the last of them, if one did."""
     gpus = [Gpu(target) for target in case.snapshot.amd.targets]
     for name in ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):  # each picks from what the one before leaves
         value = case.variables.get(name)
         if gpus and value and "GPU-" not in value and not (gpus := select(gpus, value)):
-            message, advice = f"{name}={value} hides every GPU", ["unset it, or give it indices"]
-            yield Problem(
-                "driver.no-visible-device", "error", message, effect="device", advice=advice, deliberate=value == "-1"
-            )
+            return [], name
+    return gpus, ""
+
+
+def _visibility(case: Case) -> Iterator[Problem]:
+    if name := _visible(case)[1]:
+        value = case.variables[name]
+        message, advice = f"{name}={value} hides every GPU", ["unset it, or give it indices"]
+        yield Problem(
+            "driver.no-visible-device", "error", message, effect="device", advice=advice, deliberate=value == "-1"
+        )
 
 
 def _check_version(case: Case) -> Iterator[Problem]:
     built, installs = case.build.rocm_version, case.snapshot.amd.installs
+    if case.build.rocm_bundled:
+        return
     if case.host.absent or not built:
         raise CannotTell("it depends on the absent machine" if built else "the build does not say which ROCm it is for")
     if not installs:  # distributions put ROCm in the system's folders; the libraries' check sees whether it is there
         raise CannotTell("there is no ROCm under /opt or ROCM_PATH")
-    if built not in installs.values():
+    if built not in [dotted(version, built.count(".") + 1) for version in installs.values()]:
         same_major = any(dotted(version, 1) == dotted(built, 1) for version in installs.values())
         yield Problem(
             "rocm.version-mismatch",
             "warning" if same_major else "error",
             f"{case.distribution.label} was built for ROCm {built}, and this machine has {listing(installs.values())}",
-            effect="" if same_major else "import" if _import_failure(case, []) else "device",
-            advice=[_FROM_AMD],
+            effect="" if same_major else _loss(case) if _load_failure(case, []) else "device",
+            advice=[_from_amd(case)],
         )
 
 
-def _import_failure(case: Case, actions: list[Action]) -> str:
-    entry = start(case, case.files, changed_variables(case.variables, actions), entry_path(case)).entry
+def _loss(case: Case) -> Effect:
+    """A plugin that cannot load is passed over."""
+    return "device" if case.build.caller else "import"
+
+
+def _load_failure(case: Case, actions: list[Action]) -> str:
+    variables = changed_variables(case.variables, actions)
+    entry = start(case, case.files, variables, case.build.caller or entry_path(case)).entry
     return describe(entry.failure) if entry and entry.failure and is_rocm_library(entry.failure.name) else ""
 
 
@@ -94,18 +129,18 @@ def _check_libraries(case: Case) -> Iterator[Problem]:
             actions: list[Action] = [
                 Variable(f"put {root}/lib first on LD_LIBRARY_PATH", "LD_LIBRARY_PATH", "prepend", f"{root}/lib")
             ]
-            if not _import_failure(case, actions):
+            if not _load_failure(case, actions):
                 return actions
         return []
 
-    if why := _import_failure(case, []):
+    if not case.build.rocm_bundled and (why := _load_failure(case, [])):
         advice = [f"install ROCm {case.build.rocm_version}".strip()]
         yield Problem(
             "rocm.missing-library",
             "error",
             f"{case.label} cannot be loaded: {why}",
             (),
-            "import",
+            _loss(case),
             repair,
             otherwise=advice,
         )
@@ -115,7 +150,7 @@ ROCM = Accelerator(
     name="rocm",
     noun="GPU",
     offered=_offered,
-    implied=lambda packages: False,  # the name tensorflow-rocm says it
+    implied=_is_rocm_build,
     describe=lambda snapshot: ", ".join(
         [*snapshot.amd.targets, *(f"ROCm {v}" for v in snapshot.amd.installs.values())]
     ),
@@ -126,7 +161,8 @@ ROCM = Accelerator(
         Check("rocm.libraries", _check_libraries, after=("rocm.build", "rocm.version"), decides="device"),
     ),
     suits=lambda case, profile: True,
-    equip=lambda case, target: None,  # PyPI has no build for a current ROCm
+    equip=lambda case, target: [] if target.variant else None,  # PyPI has no TensorFlow for a current ROCm
+    count=lambda case: len(_visible(case)[0]) or None,
     nodes=("/dev/kfd",),
     links=is_rocm_library,
 )

@@ -73,6 +73,13 @@ class Contents(Fact, frozen=True):
     changed_count: int = 0  # files of another size than recorded: edited, stripped or overwritten
 
 
+class Companion(Fact, frozen=True):
+    """How a package that links against the framework was compiled."""
+
+    variant: str
+    same_minor: bool = False  # it refuses a framework built for another minor version of CUDA, not only another major
+
+
 class Build(Fact, frozen=True):
     """How a framework was compiled, read from its installed files. Empty means that they do not say."""
 
@@ -90,6 +97,11 @@ class Build(Fact, frozen=True):
     rocm: bool = False
     rocm_version: str = ""
     bounds: dict[str, str] = {}  # a profile's bound, by key: what these files really allow
+    variant: str = ""  # such as cu126, cpu or cuda12
+    entry: str = ""  # these two are in the profile, unless the name or the folder varies
+    caller: str = ""
+    rocm_bundled: bool = False
+    companions: dict[str, Companion] = {}
 
 
 class Loader(Fact, frozen=True):

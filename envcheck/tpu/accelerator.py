@@ -5,11 +5,13 @@ from collections import Counter
 from envcheck.case import Case
 from envcheck.catalog.schema import Profile
 from envcheck.checks.base import Accelerator, Check
+from envcheck.packages import satisfies
 from envcheck.snapshot.facts import Snapshot
 from envcheck.text import counted
-from envcheck.tpu.local import check_chips, check_holders, check_runtime, is_local
+from envcheck.tpu.local import check_chips, check_holders, is_local
 from envcheck.tpu.remote import check_node, check_workers
 from envcheck.tpu.resolver import is_configured
+from envcheck.tpu.runtime import check_runtime, equip, runtime_names
 from envcheck.tpu.settings import check_client, check_leftovers, check_settings
 
 
@@ -23,25 +25,51 @@ def _describe(snapshot: Snapshot) -> str:
 
 
 def _suits(case: Case, profile: Profile) -> bool:
-    return bool(profile.release.distributions.get("tpu")) and (profile.tpu.ships_runtime or not is_local(case))
+    has_wheels = profile.release.distributions.get("tpu") and satisfies(case.interpreter.version, profile.tpu.python)
+    return bool(has_wheels) and (profile.tpu.ships_runtime or not is_local(case))
+
+
+def _has_resolver(profile: Profile) -> bool:
+    return not profile.tpu.through
+
+
+def _offered(case: Case) -> bool:
+    """The variables that name a TPU are for TensorFlow's resolver, and are set on many machines for other reasons."""
+    tpu = case.snapshot.tpu
+    return bool(tpu.chips) or (
+        is_configured(case.snapshot) if _has_resolver(case.profile) else tpu.given.name is not None
+    )
+
+
+def _implied(case: Case) -> bool:
+    """TensorFlow says so by its name instead."""
+    installed = case.packages.copies
+    return case.profile.tpu.through in installed and any(name in installed for name in runtime_names(case))
 
 
 TPU = Accelerator(
     name="tpu",
     noun="TPU",
-    offered=lambda snapshot, _: is_configured(snapshot) or bool(snapshot.tpu.chips),
-    implied=lambda packages: False,  # libtpu alone may be JAX's
+    offered=_offered,
+    implied=_implied,
     describe=_describe,
     checks=(
-        Check("tpu.settings", check_settings, decides="device"),
-        Check("tpu.client", check_client, decides="device"),
-        Check("tpu.node", check_node, after=("tpu.settings",), decides="device", needs_hardware=True),
-        Check("tpu.workers", check_workers, after=("tpu.settings", "tpu.node"), decides="device", needs_hardware=True),
+        Check("tpu.settings", check_settings, decides="device", applies=_has_resolver),
+        Check("tpu.client", check_client, decides="device", applies=_has_resolver),
+        Check("tpu.node", check_node, ("tpu.settings",), "device", needs_hardware=True, applies=_has_resolver),
+        Check(
+            "tpu.workers",
+            check_workers,
+            ("tpu.settings", "tpu.node"),
+            "device",
+            needs_hardware=True,
+            applies=_has_resolver,
+        ),
         Check("tpu.chips", check_chips, after=("tpu.settings",), decides="device", needs_hardware=True),
         Check("tpu.holders", check_holders, after=("tpu.settings", "tpu.chips"), needs_hardware=True),
         Check("tpu.runtime", check_runtime, after=("tpu.settings",), decides="device"),
     ),
-    idle_checks=(Check("tpu.leftovers", check_leftovers),),
+    idle_checks=(Check("tpu.leftovers", check_leftovers, applies=_has_resolver),),
     suits=_suits,
-    equip=lambda case, target: [],
+    equip=equip,
 )

@@ -1,21 +1,15 @@
-"""A TPU VM: its chips, who holds them, and the runtime library."""
+"""A TPU VM: its chips, and who holds them."""
 
 from collections.abc import Iterator
 
 from envcheck.case import Case
 from envcheck.checks.base import Problem
-from envcheck.fix.actions import Install
-from envcheck.fix.release import install_release
-from envcheck.packages import satisfies
 from envcheck.text import listing
 from envcheck.tpu.settings import resolution
 
-_LIBRARY_VARIABLES = ("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", "TPU_LIBRARY_PATH")
-_SYSTEM_COPIES = ("/lib/libtpu.so", "/usr/lib/libtpu.so")  # where Google's TensorFlow images keep it
-
 
 def is_local(case: Case) -> bool:
-    return case.once(resolution).kind in ("local", "nothing")
+    return bool(case.profile.tpu.through) or case.once(resolution).kind in ("local", "nothing")
 
 
 def check_chips(case: Case) -> Iterator[Problem]:
@@ -23,11 +17,13 @@ def check_chips(case: Case) -> Iterator[Problem]:
     if not is_local(case):
         return
     if not tpu.chips:
-        advice = ["run on the TPU VM itself, or name the TPU"]
+        can_be_remote = not case.profile.tpu.through
+        advice = ["run on the TPU VM itself" + ", or name the TPU" * can_be_remote]
+        subject = "The TPU is `local`" if can_be_remote else f"{case.framework.title} can use only a local TPU"
         yield Problem(
             "tpu.not-found",
             "error",
-            "The TPU is `local`, but this machine has no TPU chip",
+            f"{subject}, but this machine has no TPU chip",
             effect="device",
             advice=advice,
         )
@@ -75,38 +71,4 @@ def check_holders(case: Case) -> Iterator[Problem]:
         advice = ["run envcheck as root to see who holds the chips; only if nobody does, remove the file"]
         yield Problem(
             "tpu.in-use", "error", "/tmp/libtpu_lockfile belongs to another user", effect="device", advice=advice
-        )
-
-
-def check_runtime(case: Case) -> Iterator[Problem]:
-    if not is_local(case) or not (case.snapshot.tpu.chips or case.is_offsite):
-        return
-    name = case.profile.tpu.runtime
-    need = next((need for need in case.packages.needs(case.distribution) if need.name == name), None)
-    runtime = case.packages.get(name)
-    if need and runtime and not satisfies(runtime.version, need.specifier):
-        yield Problem(
-            "tpu.version-mismatch",
-            "error",
-            f"{case.distribution.label} needs {need}, but {runtime.version} is installed",
-            [
-                f"{jax.label} is here too, and shares this one libtpu"
-                for jax in filter(None, [case.packages.get("jax")])
-            ],
-            "compute",
-            repair=lambda: [Install(f"install {need}", (str(need),))],
-        )
-    given = [path for variable in _LIBRARY_VARIABLES if (path := case.variables.get(variable, "")).startswith("/")]
-    own_copy = not case.host.absent and any(map(case.files.is_file, [*given, *_SYSTEM_COPIES]))
-    if not own_copy and not (need and runtime):
-        yield Problem(
-            "tpu.not-found",
-            "error",
-            f"{case.distribution.label} " + (f"needs {need}, which is not installed" if need else "has no TPU runtime"),
-            effect="device",
-            repair=lambda: (
-                [Install(f"install {need}", (str(need),))] if need else install_release(case, case.accelerator)
-            ),
-            replaces=need is None,
-            otherwise=["install tensorflow-tpu, on a Python that it has a wheel for"],
         )

@@ -39,6 +39,6 @@ def test_passes_on_the_cpu(tmp_path, name):
         "MatMul:float32 has a kernel for CPU and GPU",
         "MatMul:string has a kernel for no device",
         "SaveV2 has a kernel for CPU",
-        "--op Absent: there is no such op",
+        "--op Absent: there is no such op in tf.raw_ops",
         "--op MatMul:odd: there is no such dtype",
     }

@@ -1,0 +1,90 @@
+"""Several frameworks in one environment share packages, and one must not be repaired by breaking another."""
+
+import posixpath
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from envcheck.bounds import installed_bounds
+from envcheck.case import Case
+from envcheck.checks.base import Problem
+from envcheck.cuda.names import are_twins, is_wheel
+from envcheck.cuda.needs import wheel_floors
+from envcheck.fix.actions import Action, Install, Reinstall
+from envcheck.fix.release import install_release
+from envcheck.packages import is_possible, satisfies, simplified
+from envcheck.tpu.runtime import runtime_need
+from envcheck.versions import numbers, requirement_parts
+
+
+def own_environment(case: Case) -> list[Action]:
+    return install_release(case, case.accelerator, venv=posixpath.join(case.host.cwd, "envcheck-venv"))
+
+
+def limits(case: Case) -> dict[str, str]:
+    """What a framework needs of installed packages, and has at present. Outside these it is known to break."""
+    pairs = [(bound.package, bound.allow) for bound in case.once(installed_bounds) if bound.breaks != "some"]
+    pairs += [*wheel_floors(case).items(), (case.distribution.name, f"=={case.version}")]
+    if case.accelerator and case.accelerator.name == "tpu" and (runtime := runtime_need(case)):
+        pairs.append((runtime.name, runtime.specifier))
+    found: dict[str, str] = {}
+    for name, specifier in pairs:
+        if specifier and _is_met(case, name, specifier):
+            found[name] = simplified(f"{found.get(name, '')},{specifier}")
+    return found
+
+
+def _is_met(case: Case, name: str, specifier: str) -> bool:
+    installed = case.packages.get(name)
+    return installed is not None and satisfies(installed.version, specifier)
+
+
+def _wanted(actions: Sequence[Action]) -> list[tuple[str, str]]:
+    texts = [text for action in actions if isinstance(action, Install) for text in action.requirements]
+    texts += [text for action in actions if isinstance(action, Reinstall) for text in action.pins]
+    return [(name, specifier) for name, _, specifier in map(requirement_parts, texts)]
+
+
+def spare_neighbours(case: Case, problem: Problem, actions: Sequence[Action]) -> tuple[Problem, Sequence[Action]]:
+    """A repair that would break another framework gives way to an environment of this one's own."""
+    clashes = (
+        f"{case.label} needs {name}{specifier}, but {other.label} needs {theirs}{limit}"
+        for other in case.neighbours
+        for name, specifier in _wanted(actions)
+        for theirs, limit in other.once(limits).items()
+        if (theirs == name or _share_files(name, theirs, specifier, limit)) and not is_possible(f"{specifier},{limit}")
+    )
+    if not (clash := next(clashes, "")):
+        return problem, actions
+    name = case.framework.name
+    advice = f"no repair here would leave both working; `--framework {name}` writes a script for a separate environment"
+    explained = replace(problem, evidence=[*problem.evidence, clash], otherwise=[advice], replaces=True)
+    return explained, own_environment(case) if case.options.frameworks == (
+        name,
+    ) and problem.severity == "error" else []
+
+
+def _share_files(ours: str, theirs: str, specifier: str, limit: str) -> bool:
+    """Two majors of a library have different file names, so they can lie side by side."""
+    return are_twins(ours, theirs) and numbers(specifier)[:1] == numbers(limit)[:1]
+
+
+def held_for_neighbours(case: Case, actions: Sequence[Action]) -> list[Action]:
+    """An installer heeds only what it is told of. Naming the other frameworks themselves would enforce pins that are
+    harmless to break, so it is told of their limits, and of their packages that depend on what is changing."""
+    wanted = dict(_wanted(actions))
+    held: list[str] = []
+    for other in case.neighbours if any(isinstance(a, Install) and a.with_dependencies for a in actions) else ():
+        hard = {name: limit for name, limit in other.once(limits).items() if name in other.essential or is_wheel(name)}
+        users = {need.by.name for need in other.needs if need.name in wanted and need.by.name in other.essential}
+        for name in dict.fromkeys([*hard, *users, *wanted]):
+            declared = ",".join(
+                need.specifier for need in other.packages.needs(other.distribution) if need.name == name
+            )
+            limit = hard.get(name, "")
+            suits = not is_wheel(name) and is_possible(f"{declared},{limit},{wanted.get(name, '')}")
+            if name != other.distribution.name and other.packages.get(name) and (name in users or limit or declared):
+                held.append(
+                    name + simplified(f"{limit},{declared if suits and _is_met(other, name, declared) else ''}")
+                )
+    return [Install("", tuple(held))] if held else []
