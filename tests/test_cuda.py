@@ -175,7 +175,7 @@ def test_cu12_and_cu13_wheels_overlap(gpu_env):
     gpu_env.install(
         package("nvidia-cudnn-cu13", "9.13.0.50", {"nvidia/cudnn/lib/libcudnn.so.9": library("libcudnn.so.9") + b"13"})
     )
-    assert "those on disk are from nvidia-cudnn-cu13" in gpu_env.run().text("pins.overlapping-packages")
+    assert "files on disk are from nvidia-cudnn-cu13" in gpu_env.run().text("pins.overlapping-packages")
 
 
 @pytest.mark.parametrize(

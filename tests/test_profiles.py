@@ -43,7 +43,7 @@ def unsourced(table, path, sourced=False):
     for key, value in table.items():
         if isinstance(value, dict):
             yield from unsourced(value, f"{path}.{key}", sourced)
-        elif not sourced and key not in ("format", "extends"):
+        elif not sourced and key not in ("format", "extends", "verified"):
             yield f"{path}.{key}"
 
 

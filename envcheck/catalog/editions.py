@@ -45,3 +45,19 @@ def specialised(profile: Profile, name: str) -> Profile:
     if not variant.cuda:
         return profile
     return replace(profile, cuda=replace(profile.cuda, version=variant.cuda, machine_code=variant.machine_code))
+
+
+def equipment(profile: Profile, device: str) -> str:
+    """What a release takes for a device, in a few words."""
+    variants = [name for name in profile.release.variants if profile.variants[name].device == device]
+    if variants or device == "cuda":
+        return ", ".join(variants) or f"CUDA {profile.cuda.version}"
+    metal = profile.metal
+    if device == "metal":
+        return f"Metal {metal.pairs[0]}" if metal.pairs else metal.package or f"macOS {metal.macos}"
+    return profile.tpu.through if device == "tpu" and profile.tpu.through != profile.release.framework else ""
+
+
+def is_verified(profile: Profile) -> bool:
+    """The mark names a version, so a profile that inherits it for another release is not verified."""
+    return bool(profile.verified) and satisfies(profile.verified, profile.release.versions)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from envcheck.bounds import as_requirements, release_bounds
-from envcheck.catalog.editions import edition
+from envcheck.catalog.editions import edition, equipment, is_verified
 from envcheck.catalog.load import layers, load, release_names
 from envcheck.catalog.schema import Bound, Edition, Profile
 from envcheck.errors import UserError
@@ -35,13 +35,16 @@ def _edition(profile: Profile, device: str) -> Edition:
 
 
 def _listing() -> Iterator[Line]:
-    yield Line(f"{'name':23}{'install':26}{'Python':14}with", "bold")
+    yield Line(f"{'name':23}{'install':26}{'Python':14}{'verified':10}with", "bold")
     for profile in map(load, release_names()):
-        beside = {"cuda": f"CUDA {profile.cuda.version}", "metal": f"Metal {''.join(profile.metal.pairs[:1])}"}
+        verified = "yes" if is_verified(profile) else "no"
         for device in (device for device, name in profile.release.distributions.items() if name):
             wheels = _edition(profile, device)
             name, pin = f"{profile.name}-{device}", f"{wheels.name}=={wheels.latest}"
-            yield Line(text=f"{name:23}{pin:26}{wheels.python:14}{beside.get(device, '')}".rstrip(), hang=None)
+            yield Line(
+                text=f"{name:23}{pin:26}{wheels.python:14}{verified:10}{equipment(profile, device)}".rstrip(), hang=None
+            )
+    yield Line(text="Verified: envcheck's verdicts, fixes and constraints were tried on the real Linux wheels.")
     yield Line(text="Without its device, a name holds the environment to the release alone.")
 
 
@@ -63,11 +66,15 @@ def _fields(name: str) -> Iterator[Line]:
         for table, key, value, source in _flatten(layer, "", ""):
             facts.setdefault(table, {})[key] = (value, source)
     yield Line(profile.name, "bold", f": {profile.summary}" if profile.summary else "")
+    proof = f"on the real wheels of {profile.verified}" if is_verified(profile) else "no"
+    yield Line(text=f"verified: {proof}")
     if profile.device:
         yield Line(text=f"device = {profile.device}")
     bounds = profile.bounds.items()
     other_devices = [one.name for one in ACCELERATORS if profile.device not in ("", one.name)]
     idle = {f"bounds.{key}" for key, bound in bounds if not _is_in_force(profile, bound)}
+    variants = {f"variants.{name}" for name in profile.release.variants}
+    idle |= {table for table in facts if table.startswith("variants.") and table not in variants}
     sections = [section for section in Profile.__struct_fields__ if section not in other_devices]
     for table, fields in sorted(facts.items(), key=lambda item: _rank(item[0], sections)):
         if table.partition(".")[0] in sections and table not in idle:

@@ -2,7 +2,8 @@
 
     python -m tests.real.machine CASE SCRATCH COMMAND...
 
-All changes go to throw-away overlays. CASE `--gpu` only plugs a GPU in, as when an image is run on a GPU host.
+All changes go to throw-away overlays. CASE `--gpu` only plugs a GPU in, as when an image is run on a GPU host;
+`--bare` gives a machine with a GPU, no CUDA and no environment.
 """
 
 import os
@@ -70,18 +71,24 @@ def install_gpu(overrides, scratch):
     run("ldconfig")
 
 
+def without_cuda(scratch):
+    for folder in ("/etc", "/usr", "/opt"):
+        overlay(folder, scratch)
+    for old in Path("/usr/local").glob("cuda*"):
+        old.unlink() if old.is_symlink() else shutil.rmtree(old)
+
+
 def become(case, scratch):
     prefix = HOME / "envs" / case["env"]
     if HOME.is_relative_to(Path.home()):
         sys.exit("LAB_HOME must lie outside the home folder")
-    for folder in ("/etc", "/usr", "/opt", Path.home(), prefix):
+    for folder in (Path.home(), prefix):
         overlay(folder, scratch)
+    without_cuda(scratch)
     (Path.home() / ".conda/environments.txt").unlink(missing_ok=True)  # it lists the lab's own toolkits
     for program in case.get("hide", []):
         while found := shutil.which(program):
             run("mount", "--bind", "/dev/null", found)
-    for old in Path("/usr/local").glob("cuda*"):
-        old.unlink() if old.is_symlink() else shutil.rmtree(old)
     for version in case.get("toolkits", []):
         install_toolkit(version)
     for path in case.get("empty_libraries", []):
@@ -103,5 +110,9 @@ if __name__ == "__main__":
     name, scratch, *command = sys.argv[1:]
     if name == "--gpu":
         install_gpu({}, scratch)
+    elif name == "--bare":
+        without_cuda(scratch)
+        install_gpu({}, scratch)
+        os.execvp(command[0], command)
     else:
         os.execvpe(command[0], command, become(LAB["cases"][name], scratch))

@@ -71,3 +71,24 @@ int nvmlDeviceGetName(void *h, char *s, unsigned n) { snprintf(s, n, "%s", NAME)
 int nvmlDeviceGetUUID(void *h, char *s, unsigned n) { snprintf(s, n, UUID, (int)(size_t)h - 1); return 0; }
 int nvmlDeviceGetCudaComputeCapability(void *h, int *a, int *b) { *a = MAJOR; *b = MINOR; return 0; }
 int nvmlDeviceGetMemoryInfo(void *h, unsigned long long *m) { m[0] = m[1] = MEMORY; m[2] = 0; return 0; }
+
+/* TensorFlow 1.12 and 1.13 link the driver, so all that they name must exist; and they make a context to list a GPU. */
+static __thread void *current;
+int cuDevicePrimaryCtxRetain(void **c, int d) { *c = (void *)(size_t)(d + 1); return 0; }
+int cuDevicePrimaryCtxGetState(int d, unsigned *flags, int *active) { *flags = *active = 0; return 0; }
+int cuCtxGetCurrent(void **c) { *c = current; return 0; }
+int cuCtxSetCurrent(void *c) { current = c; return 0; }
+int cuCtxGetDevice(int *d) { *d = (int)(size_t)current - 1; return 0; }
+int cuMemGetInfo_v2(size_t *left, size_t *all) { *left = *all = MEMORY; return 0; }
+#define NO(name) int name(void) { return 801; /* not supported */ }
+NO(cuCtxEnablePeerAccess) NO(cuCtxGetSharedMemConfig) NO(cuCtxSetSharedMemConfig) NO(cuCtxSynchronize)
+NO(cuDevicePrimaryCtxRelease) NO(cuDevicePrimaryCtxSetFlags) NO(cuEventCreate) NO(cuEventDestroy_v2)
+NO(cuEventElapsedTime) NO(cuEventQuery) NO(cuEventRecord) NO(cuEventSynchronize) NO(cuFuncGetAttribute)
+NO(cuFuncSetCacheConfig) NO(cuLaunchKernel) NO(cuMemAllocManaged) NO(cuMemAlloc_v2) NO(cuMemFreeHost) NO(cuMemFree_v2)
+NO(cuMemGetAddressRange_v2) NO(cuMemHostAlloc) NO(cuMemHostRegister_v2) NO(cuMemHostUnregister)
+NO(cuMemcpyDtoDAsync_v2) NO(cuMemcpyDtoD_v2) NO(cuMemcpyDtoHAsync_v2) NO(cuMemcpyDtoH_v2) NO(cuMemcpyHtoDAsync_v2)
+NO(cuMemcpyHtoD_v2) NO(cuMemsetD32Async) NO(cuMemsetD32_v2) NO(cuMemsetD8Async) NO(cuMemsetD8_v2)
+NO(cuModuleGetFunction) NO(cuModuleGetGlobal_v2) NO(cuModuleLoadDataEx) NO(cuModuleLoadFatBinary) NO(cuModuleUnload)
+NO(cuOccupancyMaxActiveBlocksPerMultiprocessor) NO(cuOccupancyMaxPotentialBlockSize) NO(cuPointerGetAttribute)
+NO(cuStreamAddCallback) NO(cuStreamCreate) NO(cuStreamDestroy_v2) NO(cuStreamQuery) NO(cuStreamSynchronize)
+NO(cuStreamWaitEvent)
