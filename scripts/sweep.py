@@ -31,7 +31,8 @@ from envcheck.versions import numbers
 
 ROOT = Path(__file__).resolve().parents[1]
 UV = str(Path(sys.executable).with_name("uv"))
-_LARGEST_CACHE = 6 << 30
+_LARGEST_CACHE = 8 << 30
+_LISTED = "Adding visible gpu devices: 0"
 
 # Each follows the framework's ordinary use, and prints the device. The stand-in driver can make no stream, so
 # TensorFlow before 1.14 is taken at its log's word, and the other two are asked for all that comes before one.
@@ -123,7 +124,7 @@ class Environment:
         code = f"import sys\n{framework.ordinary_use}\n{_JUDGES[framework.name]}"
         done = self.offline(["env", "JAX_PLATFORMS=cpu", self.python, "-c", code], env_file)
         device = (re.findall(r"^\W*JUDGE\W+(\w+)", done.stdout, re.M) or ["crash"])[0]
-        return "cuda" if device == "cpu" and "Adding visible gpu devices: 0" in done.stderr else device, last_words(
+        return "cuda" if device == "cpu" and _LISTED in done.stderr else device, last_words(
             done
         )
 
@@ -180,7 +181,8 @@ def repaired(environment: Environment, report: dict[str, Any]) -> str:
         device, report = "cpu", environment.envcheck("--python", environment.python, "--require", "cpu")
     if not report["fix"]:
         raise Disagreement(f"there is no fix for {errors(report) or 'the GPU'}")
-    if (done := run("sh", report["fix"]["script"], cwd=environment.folder)).returncode:
+    done = run("sh", report["fix"]["script"], cwd=environment.folder)
+    if done.returncode and not (_LISTED in done.stderr and "cudaGetDevice() failed" in done.stderr):
         raise Disagreement(f"the fix failed: {last_words(done)}")
     truth, after = environment.compare("after the fix", device, report["fix"]["env_file"])
     if not after["ok"] or after["stacks"][0]["version"] != report["stacks"][0]["version"]:
@@ -214,6 +216,7 @@ def sweep(names: Sequence[str], scratch: Path, should_record: bool) -> int:
     for name in hidden:
         del os.environ[name]
     os.environ.update(UV_CACHE_DIR=str(cache), PIP_CACHE_DIR=str(cache / "pip"), UV_SYSTEM_CERTS="1")
+    os.environ.update(PYTHONPYCACHEPREFIX=str(cache / "bytecode"))  # a release's second install need not compile again
     os.environ.update(PYENV_ROOT=os.environ.get("PYENV_ROOT", str(Path.home() / ".pyenv")))
     os.environ.update(HOME=str(scratch), PATH=f"{Path(UV).parent}:{os.environ['PATH']}")  # with no conda environments
     for profile in map(load, names):

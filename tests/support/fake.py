@@ -82,7 +82,8 @@ def package(name, version, files=None, requires=(), tag="py3-none-any"):
     module = name.replace("-", "_")
     files = {f"{module}/__init__.py": f"__version__ = {version!r}\n"} if files is None else files
     info = f"{module}-{version}.dist-info"
-    headers = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", "Provides-Extra: and-cuda"]
+    headers = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    headers += [f"Provides-Extra: {extra}" for extra in ("and-cuda", "with-cuda", "cuda12", "cuda13", "tpu")]
     files = files | {
         f"{info}/METADATA": "\n".join([*headers, *(f"Requires-Dist: {line}" for line in requires), "", "About."]),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
