@@ -1,0 +1,104 @@
+"""The findings for one way of installing a file: the installer's, and then the checks'."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from envcheck.case import Options
+from envcheck.catalog.load import nearest
+from envcheck.declared.candidates import Candidate, family_of
+from envcheck.declared.index import indexed
+from envcheck.declared.installing import NO_RELEASE, install_troubles
+from envcheck.declared.model import Declaration, Entry
+from envcheck.declared.outcome import Outcome, work_out
+from envcheck.declared.stack import overlap, troubles_of, variants, verdict_on
+from envcheck.declared.trouble import Trouble
+from envcheck.declared.wheels import Target
+from envcheck.frameworks import FRAMEWORKS
+from envcheck.frameworks.base import Framework
+from envcheck.report.model import SEVERITIES, Skipped, Stack
+from envcheck.versions import canonical
+
+
+@dataclass
+class Judgement:
+    outcome: Outcome
+    troubles: list[Trouble] = field(default_factory=list)
+    stacks: list[Stack] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    crashes: list[str] = field(default_factory=list)
+
+
+def judge(declaration: Declaration, entries: list[Entry], target: Target, options: Options) -> Judgement:
+    outcome = work_out(declaration, entries, target)
+    judgement = Judgement(outcome)
+    wanted = [one for one in FRAMEWORKS if not options.frameworks or one.name in options.frameworks]
+    if not any(family_of(name) in wanted for name in outcome.picks):
+        return judgement
+    blocking = [
+        trouble
+        for trouble in install_troubles(outcome)
+        if trouble.code not in options.ignore and trouble.framework in (None, *(one.name for one in wanted))
+    ]
+    judgement.troubles += blocking
+    for framework in wanted:
+        if rivals := variants(outcome, framework):
+            _judge_stack(judgement, framework, rivals, options, [one for one in blocking if one.severity == "error"])
+    judgement.troubles.sort(key=lambda trouble: SEVERITIES.index(trouble.severity))
+    return judgement
+
+
+def _judge_stack(
+    judgement: Judgement, framework: Framework, rivals: list[Candidate], options: Options, blocking: list[Trouble]
+) -> None:
+    outcome, title = judgement.outcome, framework.title
+    pick = max(rivals, key=lambda one: (bool(one.version), bool(framework.distributions[one.name])))
+    stack = Stack(framework.name, pick.version or None, None, None, "", pick.name, options.device or "cpu", "")
+    if any(one.code in NO_RELEASE and one.package in framework.distributions for one in blocking):
+        stack = replace(stack, profile=nearest(framework.name, pick.version).name)
+    elif pick.version:
+        verdict = verdict_on(outcome, framework, pick, options)
+        stack = verdict.stack()
+        judgement.crashes += verdict.crashes
+        for trouble in troubles_of(verdict, outcome):
+            _merge(judgement, trouble, blocking)
+        if stack.required != "cpu":
+            why = "a file does not show the driver, the hardware or the system's libraries"
+            judgement.skipped.append(Skipped(stack.required, why, framework.name))
+    if len(rivals) > 1 and not blocking and (mixture := overlap(outcome, framework, rivals)).code not in options.ignore:
+        judgement.troubles.append(mixture)
+        if mixture.severity == "error":
+            stack = replace(stack, imports=False, device=None, verdict=f"{title} will not import")
+    if blocking:
+        stack = replace(stack, imports=False, device=None, verdict=f"{title} cannot be installed from this file")
+    elif stack.imports is not False and (doubt := _doubt(outcome, framework, pick)):
+        judgement.skipped.append(Skipped("pins.bounds", f"could not tell: {doubt}", framework.name))
+        stack = replace(stack, imports=None, device=None, verdict=f"Could not tell whether {title} will import")
+    judgement.stacks.append(stack)
+
+
+def _merge(judgement: Judgement, trouble: Trouble, blocking: list[Trouble]) -> None:
+    """Where the installer refuses what would also break the framework, that is one cause."""
+    about = (one for one in blocking if one.code not in NO_RELEASE)
+    same = next((one for one in about if trouble.package == one.package or trouble.place == one.place), None)
+    if same is None or not trouble.code.startswith(("pins.", "metal.plugin")):
+        judgement.troubles.append(trouble)
+    elif trouble.severity == "error":
+        same.code = trouble.code
+        same.evidence += [f"forced on it, it would break: {trouble.message}", *trouble.evidence[:1]]
+        same.remedies = [*trouble.remedies, *same.remedies]
+
+
+def _doubt(outcome: Outcome, framework: Framework, pick: Candidate) -> str:
+    """Why the versions that matter cannot all be known, if so."""
+    package, line = indexed(pick.name), outcome.line_for(pick.name)
+    is_resolved = outcome.declaration.kind == "requirements" and not outcome.is_from_conda(pick.name)
+    if package and pick.requires is None and is_resolved and line and not line.opaque:
+        what = pick.label if pick.version else str(line)
+        return f"{line.place}: the requirements of {what} are not in envcheck's index of {package.as_of}"
+    bounds = nearest(framework.name, pick.version or "999").bounds.items()
+    for name in (pick.name, *(canonical(b.package or key) for key, b in bounds if b.breaks == "import" and b.allow)):
+        line, other = outcome.line_for(name), outcome.picks.get(name)
+        if line and other and not other.version and (name == pick.name or indexed(name)):
+            return f"{line.place} does not tell which release of {name} is installed"
+    return ""

@@ -1,0 +1,176 @@
+"""The lines to add or change. Each set of them is resolved and judged again before it is offered."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from envcheck.case import Options
+from envcheck.checks.base import CannotTell
+from envcheck.declared.candidates import framework_of, public
+from envcheck.declared.judgement import Judgement, judge
+from envcheck.declared.model import Declaration, Entry, Place
+from envcheck.declared.resolver import is_chosen
+from envcheck.declared.specifiers import example_of, joined
+from envcheck.declared.trouble import Change, Trouble
+from envcheck.packages import simplified
+
+_MOST_TRIES = 60
+
+
+class Edit(NamedTuple):
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def name(self) -> str:
+        return next(entry.name for entry in self if entry)
+
+
+def _key(trouble: Trouble) -> tuple[str, str]:
+    return trouble.code, trouble.package
+
+
+class Mender:
+    def __init__(self, judgement: Judgement, options: Options) -> None:
+        outcome = judgement.outcome
+        self._first, self._options, self._tries = judgement, options, 0
+        self._declaration, self._start = outcome.declaration, outcome.entries
+        if outcome.declaration.kind != "requirements":
+            # An installer keeps the framework, and of the rest what it can.
+            self._declaration = replace(outcome.declaration, kind="requirements", indexes=["where they came from"])
+            lines = (outcome.lines_on(name)[0] for name in outcome.picks if is_chosen(name))
+            self._start = [replace(line, yields=not framework_of(line.name)) for line in lines]
+        self._origins: dict[Entry, Entry] = {entry: entry for entry in self._start}
+        self._beyond_help = {_key(one) for one in judgement.troubles if not one.remedies}
+
+    def mend(self) -> tuple[list[Edit], list[Edit]]:
+        """The edits that end the errors; and those that end the warnings too."""
+        for_errors = self._end(self._start, self._first, lambda trouble: trouble.severity == "error")
+        if for_errors is None:
+            return [], []
+        entries, judgement = for_errors
+        for key in [_key(one) for one in self._first.troubles if one.severity == "warning" and one.remedies]:
+            further = self._end(entries, judgement, lambda one, key=key: one.severity == "error" or _key(one) == key)  # type: ignore[misc]
+            entries, judgement = further or (entries, judgement)
+        return self._edits(*for_errors), self._edits(entries, judgement)
+
+    def _judge(self, entries: list[Entry]) -> Judgement | None:
+        """None if these lines cannot be vouched for."""
+        self._tries += 1
+        try:
+            judgement = judge(self._declaration, entries, self._first.outcome.target, self._options)
+        except CannotTell:
+            return None
+        frameworks = {stack.framework for stack in judgement.stacks}
+        return judgement if all(stack.framework in frameworks for stack in self._first.stacks) else None
+
+    def _end(
+        self, entries: list[Entry], judgement: Judgement, matters: Callable[[Trouble], bool]
+    ) -> tuple[list[Entry], Judgement] | None:
+        left = (one for one in judgement.troubles if matters(one) and _key(one) not in self._beyond_help)
+        if (trouble := next(left, None)) is None:
+            return entries, judgement
+        for remedy in trouble.remedies:
+            after = self._changed(entries, remedy) if self._tries < _MOST_TRIES else None
+            again = self._judge(after) if after else None
+            if after and again and (done := self._end(after, again, matters)):
+                return done
+        return None
+
+    def _changed(self, entries: list[Entry], remedy: list[Change]) -> list[Entry] | None:
+        """None if it changes nothing, or would undo an earlier change."""
+        after = list(entries)
+        for name, specifier, extras in remedy:
+            lines = [entry for entry in after if entry.name == name]
+            fitting = [
+                line
+                for line in lines
+                if specifier is not None
+                and (specifier or extras - line.extras or not line.specifier)
+                and example_of(public(joined(line.specifier, specifier))) is not None
+            ]
+            if any(self._origins.get(line) is not line for line in lines if line not in fitting):
+                return None
+            if specifier is None:
+                after = [entry for entry in after if entry not in lines]
+                continue
+            for line in [line for line in lines if line not in fitting] or lines[:1]:
+                narrowed = line.specifier if line.pin else simplified(joined(line.specifier, specifier))
+                after[after.index(line)] = self._rewritten(line, narrowed if line in fitting else specifier, extras)
+            after += [self._added(name, specifier, extras)] * (not any(line.role == "require" for line in lines))
+            if len(lines) == 1 and lines[0].role != "require" and name in self._first.outcome.picks:
+                after.pop()  # a constraint is enough for what is installed anyway
+        return None if after == entries else after
+
+    def _rewritten(self, line: Entry, specifier: str, extras: frozenset[str]) -> Entry:
+        if (specifier, extras | line.extras) == (line.specifier, line.extras):
+            return line
+        new = replace(line, specifier=specifier, extras=extras | line.extras, files=None, opaque=False, yields=False)
+        if line in self._origins:
+            self._origins[new] = self._origins[line]
+        return new
+
+    def _added(self, name: str, specifier: str, extras: frozenset[str]) -> Entry:
+        """In the way in which the framework's own line is written."""
+        like = next((entry for entry in self._start if framework_of(entry.name)), None)
+        syntax = like.syntax if like and self._first.outcome.declaration.kind == "requirements" else "pip"
+        place = Place(like.place.file if like else self._declaration.path, 0)
+        marker, hashed = (like.marker, like.hashed) if like and syntax != "conda" else ("", False)
+        marker = "" if "extra" in marker or like is None or like.files else marker
+        return Entry(name, place, specifier, extras, marker, syntax, hashed=hashed, by_conda=syntax == "conda")
+
+    def _edits(self, entries: list[Entry], judgement: Judgement) -> list[Edit]:
+        """Without the added lines that make no difference, and with a version for each line that was set free."""
+        keys = set(map(_key, judgement.troubles))
+        added = [entry for entry in entries if entry not in self._origins]
+        for entry in added if len(added) > 1 else ():
+            rest = [other for other in entries if other is not entry]
+            if (again := self._judge(rest)) and keys.issuperset(map(_key, again.troubles)):
+                entries, judgement = rest, again
+        kept = {self._origins.get(entry) for entry in entries}
+        edits = [Edit(entry, None) for entry in self._start if entry not in kept]
+        for entry in (entry for entry in entries if self._origins.get(entry) is not entry):
+            old, pick = self._origins.get(entry), judgement.outcome.picks.get(entry.name)
+            needs_pin = entry.hashed or (not entry.specifier and (old.specifier if old else is_chosen(entry.name)))
+            if needs_pin and pick and pick.version:
+                entry = replace(entry, specifier=f"=={pick.version}")
+            edits.append(Edit(old, entry))
+        return edits
+
+
+def written(entry: Entry) -> str:
+    """The line, in the syntax of its file."""
+    marked = f"{entry}; {entry.marker}" if entry.marker else str(entry)
+    if entry.syntax == "array":
+        return '"{}",'.format(marked.replace('"', "'"))
+    if entry.syntax == "poetry":
+        details = [f'version = "{entry.specifier or "*"}"']
+        details += [f"""extras = ["{'", "'.join(sorted(entry.extras))}"]"""] * bool(entry.extras)
+        details += ['markers = "{}"'.format(entry.marker.replace('"', "'"))] * bool(entry.marker)
+        value = f"{{ {', '.join(details)} }}" if details[1:] else details[0].removeprefix("version = ")
+        return f"{entry.name} = {value}"
+    if entry.syntax == "conda":
+        return f"- {'pytorch' if entry.name == 'torch' else entry.name}{entry.specifier}"
+    return f"- {marked}" if entry.syntax == "conda-pip" else marked
+
+
+def line_of(edit: Edit, declaration: Declaration) -> str:
+    """For a lock or a listing, what to give the installer."""
+    if edit.new is None:
+        return ""
+    return written(edit.new) if declaration.kind == "requirements" else str(edit.new)
+
+
+def step_of(edit: Edit, declaration: Declaration) -> str:
+    old, new, line = edit.old, edit.new, line_of(edit, declaration)
+    if declaration.kind == "listing":
+        return f"install {line}" if new else f"uninstall {edit.name}"
+    if declaration.kind == "lock":
+        what = f"require {line} in" if new else f"take {edit.name} out of"
+        return f"{what} the project, and make {declaration.path} again"
+    if new is None:
+        return f"remove {old} from {old and old.place}"
+    hashes = ", and generate the hashes again" * new.hashed
+    if old:
+        return f"change {old.place} to `{line}`{hashes}"
+    return f"add `{line}` to {'the pip: list of ' * (new.syntax == 'conda-pip')}{new.place.file}{hashes}"

@@ -1,0 +1,64 @@
+"""The text of the files that a declaration is made of, within the limits."""
+
+import codecs
+import os
+import re
+import sys
+
+from envcheck.declared.model import Place
+from envcheck.errors import UserError, reason
+from envcheck.userfiles import decode_text
+
+MOST_BYTES = 16 << 20  # of a file and all that it includes
+MOST_LINES = 500_000
+MOST_FILES = 200
+DEEPEST = 20
+
+
+class Source:
+    """Reads one file and those that it includes, and keeps count."""
+
+    def __init__(self) -> None:
+        self._bytes = self._lines = self._files = 0
+
+    def read(self, path: str, included_at: Place | None = None) -> str:
+        """With each line ending in a line feed alone."""
+        name = f"{included_at}: {path}" if included_at else path
+        self._files += 1
+        if self._files > MOST_FILES:
+            raise UserError(f"{name}: more than {MOST_FILES} files are included, which is envcheck's limit")
+        try:
+            if included_at and os.path.exists(path) and not os.path.isfile(path):  # a pipe would be waited on for ever
+                raise OSError("it is not a plain file")
+            with open(
+                sys.stdin.fileno() if path == "-" and not included_at else path, "rb", closefd=path != "-"
+            ) as file:
+                data = file.read(MOST_BYTES + 1 - self._bytes)
+        except (OSError, ValueError) as error:
+            raise UserError(f"{f'{included_at}: ' if included_at else ''}cannot read {path}: {reason(error)}") from None
+        self._bytes += len(data)
+        if self._bytes > MOST_BYTES:
+            raise UserError(
+                f"{name} is over envcheck's limit of {MOST_BYTES >> 20} MiB, with the files that it includes"
+            )
+        text = _decoded(data, name).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+        self._lines += text.count("\n")
+        if self._lines > MOST_LINES:
+            raise UserError(f"{name} is over envcheck's limit of {MOST_LINES:,} lines, with the files that it includes")
+        # What a web page or a word processor leaves in pasted text, and the byte order marks of joined files.
+        return re.sub("[\ufeff\u200b]", "", text.replace("\xa0", " "))
+
+
+def _decoded(data: bytes, name: str) -> str:
+    try:
+        if data.startswith(codecs.BOM_UTF32_BE):
+            return data.decode("utf-32")
+        for offset, encoding in enumerate(("utf-16-be", "utf-16-le")):  # with no byte order mark
+            if 0 < len(data) * 0.45 < data[offset::2].count(0) and not data.startswith((b"\xff\xfe", b"\xfe\xff")):
+                return data.decode(encoding)
+        text = decode_text(data)
+    except UnicodeError:
+        if data.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in data:
+            raise UserError(f"{name} is not text, or is cut short") from None
+        text = data.decode("latin-1")  # some code page; only comments can need more than ASCII
+    return text

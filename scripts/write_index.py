@@ -1,0 +1,245 @@
+"""Refresh profiles/index/, the table of releases from which `--requirements` works out what pip would install.
+
+    python scripts/write_index.py [NAME...]
+
+pip does the asking, so its configuration applies. It lists each package once, and reads the metadata of those releases
+that the table does not have yet. No whole wheel is downloaded.
+"""
+
+import argparse
+import datetime
+import html
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote
+
+import msgspec
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
+
+from envcheck.declared.index import FORMAT, Package, Release, index_folder, indexed
+from envcheck.versions import numbers
+
+T = TypeVar("T")
+
+# Each package, with the oldest release to list. A package that a profile's bound names belongs in one of the two.
+WITH_REQUIREMENTS = {
+    "tensorflow": "1.12",
+    "tensorflow-cpu": "0",
+    "tensorflow-gpu": "1.12",
+    "tensorflow-macos": "0",
+    "tensorflow-metal": "0",
+    "tensorflow-text": "1.15",
+    "tensorflow-io": "0.8",
+    "tensorflow-addons": "0.6",
+    "tensorflow-probability": "0.5",
+    "tensorboard": "1.12",
+    "keras": "2.2",
+    "tf-keras": "0",
+    "keras-applications": "1.0.6",
+    "torch": "1.0",
+    "torchvision": "0.2",
+    "torchaudio": "0.4",
+    "jax": "0.3",
+    "jaxlib": "0.3",
+    "jax-cuda12-plugin": "0",
+    "jax-cuda13-plugin": "0",
+    "jax-metal": "0",
+    "ml-dtypes": "0",
+    "h5py": "2.8",
+    "scipy": "1.2",
+    "pandas": "0.25",
+    "numba": "0.48",  # these two cap NumPy, which saves many a file from its framework's open range
+    "matplotlib": "3.7",
+}
+# Those that limit no other package here.
+WITHOUT_REQUIREMENTS = {
+    "numpy": "1.13",
+    "protobuf": "3.6",
+    "gast": "0.2",
+    "optree": "0.9",
+    "setuptools": "59",
+    "typing-extensions": "3.7",
+}
+# A pre-release of these is listed: people pin them.
+WITH_CANDIDATES = ("tensorflow",)
+
+_PLATFORMS = re.compile(
+    r"any|(many|musl)linux\w+_(x86_64|aarch64)|macosx_\d+_\d+_(arm64|x86_64|universal2|intel)|win(32|_amd64|_arm64)"
+)
+_LINK = re.compile(r"(?:Found link|Skipping link: (.*?):) (\w+://\S+) \(from \S+\)(?: \(requires-python:(.*?)\))?")
+_UNUSED_EXTRAS = re.compile(r"""extra *== *['"](?!and-cuda|cuda|tpu|cpu|rocm|tf|jax|tensorflow|with-cuda|minimum)""")
+
+
+@dataclass
+class Files:
+    """Of one release."""
+
+    wheels: dict[tuple[str, str], str] = field(default_factory=dict)  # Python tag and platform tag: URL
+    python: str = ""
+    source: bool = False
+    yanked: bool = True
+
+
+def pip(*arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([sys.executable, "-m", "pip", *arguments], capture_output=True, text=True)
+
+
+def listed(name: str) -> dict[Version, Files]:
+    """From pip's log, which names every file that it considered."""
+    done = pip("index", "versions", name, "--pre", "--ignore-requires-python", "-vv")
+    releases: dict[Version, Files] = {}
+    for why, url, python in _LINK.findall(done.stdout):
+        file = unquote(url.partition("#")[0].rpartition("/")[2])
+        try:
+            version, wheels = _described(file)
+        except ValueError:  # an egg or an installer
+            continue
+        if url.startswith("file:") or version.local:
+            continue
+        files = releases.setdefault(version, Files())
+        files.wheels |= dict.fromkeys(wheels, url)
+        files.python = files.python or python.replace(" ", "")
+        files.source |= not file.endswith(".whl")
+        files.yanked &= why.startswith("yanked")
+    if not releases:
+        sys.exit(f"pip listed no file of {name}:\n{done.stderr}")
+    return releases
+
+
+def _described(file: str) -> tuple[Version, list[tuple[str, str]]]:
+    if not file.endswith(".whl"):
+        return parse_sdist_filename(file)[1], []
+    _, version, _, tags = parse_wheel_filename(file)
+    usual = (tag for tag in tags if re.fullmatch(r"(cp|py)\d+", tag.interpreter) and not tag.abi.endswith("t"))
+    named = {(tag.interpreter + "+" * (tag.abi == "abi3"), tag.platform) for tag in usual}
+    # A file's old and new manylinux tags say the same.
+    has_new = any("manylinux_" in platform for _, platform in named)
+    return version, sorted(
+        (python, platform)
+        for python, platform in named
+        if _PLATFORMS.fullmatch(platform) and not (has_new and re.match(r"manylinux\d", platform))
+    )
+
+
+def _example(files: Files) -> tuple[str, str]:
+    """The wheel whose metadata stands for the release: Linux on x86-64 has the requirements of every platform."""
+    return max(files.wheels, key=lambda tags: ("linux" in tags[1], "x86_64" in tags[1], numbers(tags[0])))
+
+
+def read_requirements(wanted: dict[str, dict[Version, Files]]) -> Iterator[tuple[str, Version, list[str]]]:
+    """One run of pip reads one release of each package, where their wheels are for the same Python."""
+    queue = [(name, version, files) for name, releases in wanted.items() for version, files in releases.items()]
+    while queue:
+        tags = (_example(files)[0].rstrip("+") for *_, files in queue)
+        python = next((tag for tag in tags if tag.startswith("cp")), "cp311")
+        fitting = (one for one in queue if _example(one[2])[0].rstrip("+") in (python, "py3"))
+        batch = list({one[0]: one for one in fitting}.values()) or queue[:1]
+        queue = [one for one in queue if one not in batch]
+        answers = _dry_run(python, batch)
+        for one in batch:
+            alone = answers or (_dry_run(python, [one]) if len(batch) > 1 else {})
+            if one[0] in alone:
+                yield one[0], one[1], alone[one[0]]
+            else:
+                print(f"pip cannot read the metadata of {one[0]} {one[1]}", file=sys.stderr)
+        print(f"{len(queue)} releases to go", file=sys.stderr)
+
+
+def _dry_run(python: str, batch: list[tuple[str, Version, Files]]) -> dict[str, list[str]]:
+    """pip is shown just the chosen wheels, and reads their metadata with range requests."""
+    with tempfile.TemporaryDirectory() as folder:
+        page, report = Path(folder, "wheels.html"), Path(folder, "report.json")
+        urls = [files.wheels[_example(files)] for *_, files in batch]
+        page.write_text("".join(f'<a href="{html.escape(url)}">wheel</a>' for url in urls))
+        done = pip(
+            *("install", "--dry-run", "--no-deps", "--ignore-installed", "--ignore-requires-python", "--no-index"),
+            *("--only-binary=:all:", f"--find-links={page}", f"--report={report}", f"--target={folder}/unused"),
+            *("--use-feature=fast-deps", f"--python-version={python[2]}.{python[3:]}"),
+            *(f"--abi={python}{suffix}" for suffix in ("", "m", "mu")),
+            *(f"--platform={_example(files)[1]}" for *_, files in batch),
+            *(f"{name}=={version}" for name, version, _ in batch),
+        )
+        found = [] if done.returncode else [item["metadata"] for item in json.loads(report.read_bytes())["install"]]
+    return {
+        re.sub(r"[_.]", "-", metadata["name"].lower()): [
+            " ".join(line.split()) for line in metadata.get("requires_dist", []) if not _UNUSED_EXTRAS.search(line)
+        ]
+        for metadata in found
+    }
+
+
+def _row(table: list[T], row: T) -> int:
+    if row not in table:
+        table.append(row)
+    return table.index(row)
+
+
+def tabulate(name: str, releases: dict[Version, Files], requires: dict[Version, list[str]], has_older: bool) -> Package:
+    package = Package(FORMAT, name, datetime.date.today().isoformat(), has_older, [], [], [])
+    for version, files in sorted(releases.items()):
+        wheels: dict[str, str] = {}
+        for python, platform in sorted(files.wheels, key=lambda tags: (tags[1], numbers(tags[0]), tags[0])):
+            wheels[platform] = f"{wheels.get(platform, '')} {python}".strip()
+        needs = [] if name in WITHOUT_REQUIREMENTS else requires.get(version)
+        package.releases.append(
+            Release(
+                str(version),
+                files.python,
+                _row(package.wheels, wheels) if wheels else None,
+                None if needs is None else _row(package.requires, needs),
+                files.source,
+                files.yanked,
+            )
+        )
+    return package
+
+
+def as_text(package: Package) -> str:
+    """JSON with one row a line, so that a refresh can be read as a diff."""
+    parts = []
+    for key, value in msgspec.to_builtins(package).items():
+        rows = ",\n".join(json.dumps(row, separators=(",", ":")) for row in value) if isinstance(value, list) else None
+        parts.append(f'"{key}": ' + (json.dumps(value) if rows is None else f"[\n{rows}\n]"))
+    return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def main() -> None:
+    oldest = WITH_REQUIREMENTS | WITHOUT_REQUIREMENTS
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", metavar="NAME", nargs="*", help="default: every package that this script names")
+    names = parser.parse_args().names or list(oldest)
+    if unknown := set(names) - set(oldest):
+        parser.error(f"first add {', '.join(sorted(unknown))} to a table in this script")
+    chosen, has_older, requires = {}, {}, {}
+    for name in names:
+        releases, before = listed(name), indexed(name)
+        has_older[name] = min(releases) < Version(oldest[name])
+        chosen[name] = {
+            version: files
+            for version, files in releases.items()
+            if version >= Version(oldest[name]) and (name in WITH_CANDIDATES or not version.is_prerelease)
+        }
+        read = (release for release in (before.releases if before else ()) if release.requires is not None)
+        requires[name] = {Version(release.version): before.requires_of(release) for release in read if before}
+    wanted = {
+        name: {version: files for version, files in chosen[name].items() if files.wheels and version not in known}
+        for name, known in requires.items()
+        if name in WITH_REQUIREMENTS
+    }
+    for name, version, lines in read_requirements(wanted):
+        requires[name][version] = lines
+    for name in names:
+        package = tabulate(name, chosen[name], requires[name], has_older[name])
+        Path(index_folder(), f"{name}.json").write_text(as_text(package))
+
+
+if __name__ == "__main__":
+    main()
