@@ -1,6 +1,6 @@
 """Refresh profiles/index/, the table of releases from which `--requirements` works out what pip would install.
 
-    python scripts/write_index.py [NAME...]
+    python scripts/write_index.py [--afresh] [NAME...]
 
 pip does the asking, so its configuration applies. It lists each package once, and reads the metadata of those releases
 that the table does not have yet. No whole wheel is downloaded.
@@ -17,7 +17,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import unquote
 
 import msgspec
@@ -25,7 +25,8 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from envcheck.declared.index import FORMAT, Package, Release, index_folder, indexed
-from envcheck.versions import numbers
+from envcheck.declared.wheels import python_of
+from envcheck.versions import canonical, numbers
 
 T = TypeVar("T")
 
@@ -70,6 +71,10 @@ WITHOUT_REQUIREMENTS = {
 }
 # A pre-release of these is listed: people pin them.
 WITH_CANDIDATES = ("tensorflow",)
+# Their wheels for different Pythons may require different things, with no marker to say so.
+BY_PYTHON = ("tensorflow", "tensorflow-cpu")
+# Their early releases have no wheel, so pip runs their setup.py.
+FROM_SOURCE = ("jax",)
 
 _PLATFORMS = re.compile(
     r"any|(many|musl)linux\w+_(x86_64|aarch64)|macosx_\d+_\d+_(arm64|x86_64|universal2|intel)|win(32|_amd64|_arm64)"
@@ -84,7 +89,7 @@ class Files:
 
     wheels: dict[tuple[str, str], str] = field(default_factory=dict)  # Python tag and platform tag: URL
     python: str = ""
-    source: bool = False
+    source: str = ""  # the URL of its source archive
     yanked: bool = True
 
 
@@ -107,7 +112,7 @@ def listed(name: str) -> dict[Version, Files]:
         files = releases.setdefault(version, Files())
         files.wheels |= dict.fromkeys(wheels, url)
         files.python = files.python or python.replace(" ", "")
-        files.source |= not file.endswith(".whl")
+        files.source = files.source if file.endswith(".whl") else url
         files.yanked &= why.startswith("yanked")
     if not releases:
         sys.exit(f"pip listed no file of {name}:\n{done.stderr}")
@@ -129,47 +134,88 @@ def _described(file: str) -> tuple[Version, list[tuple[str, str]]]:
     )
 
 
-def _example(files: Files) -> tuple[str, str]:
-    """The wheel whose metadata stands for the release: Linux on x86-64 has the requirements of every platform."""
-    return max(files.wheels, key=lambda tags: ("linux" in tags[1], "x86_64" in tags[1], numbers(tags[0])))
+class Reading(NamedTuple):
+    """One file whose requirements are wanted."""
+
+    name: str
+    version: Version
+    python: str  # its tags; empty for a source archive
+    platform: str
+    url: str
+
+
+def _readings(name: str, version: Version, files: Files) -> list[Reading]:
+    """One for each Python, oldest first. The wheel for Linux on x86-64 has the requirements of every platform."""
+    ranked = sorted(files.wheels, key=lambda tags: ("linux" in tags[1], "x86_64" in tags[1], numbers(tags[0])))
+    like_best = [tags for tags in ranked if tags[1][:4] == ranked[-1][1][:4]]  # for the same system
+    by_python = {
+        python: Reading(name, version, python.rstrip("+"), platform, files.wheels[python, platform])
+        for python, platform in like_best
+    }
+    found = sorted(by_python.values(), key=lambda one: python_of(one.python))
+    return found or [Reading(name, version, "", "", files.source)] * (name in FROM_SOURCE and bool(files.source))
 
 
 def read_requirements(wanted: dict[str, dict[Version, Files]]) -> Iterator[tuple[str, Version, list[str]]]:
+    each = [_readings(name, version, files) for name, releases in wanted.items() for version, files in releases.items()]
+    each = [readings if readings[0].name in BY_PYTHON else readings[-1:] for readings in each if readings]
+    found = _read_all({end for readings in each for end in (readings[0], readings[-1])})
+    varying = [readings for readings in each if found.get(readings[0]) != found.get(readings[-1])]
+    found |= _read_all({one for readings in varying for one in readings} - found.keys())
+    for readings in each:
+        if answers := {one.python: found[one] for one in readings if one in found}:
+            yield readings[0].name, readings[0].version, _with_markers(answers)
+
+
+def _with_markers(answers: dict[str, list[str]]) -> list[str]:
+    """One list, in which a line that only some Pythons' wheels have says which."""
+    lines = []
+    for line in dict.fromkeys(line for answer in answers.values() for line in answer):
+        having = [f'python_version == "{tag[2]}.{tag[3:]}"' for tag, answer in answers.items() if line in answer]
+        requirement, _, marker = map(str.strip, line.partition(";"))
+        condition = " and ".join(f"({one})" for one in (marker, " or ".join(having)) if one)
+        lines.append(line if len(having) == len(answers) else f"{requirement}; {condition}")
+    return lines
+
+
+def _read_all(readings: set[Reading]) -> dict[Reading, list[str]]:
     """One run of pip reads one release of each package, where their wheels are for the same Python."""
-    queue = [(name, version, files) for name, releases in wanted.items() for version, files in releases.items()]
+    queue, found = sorted(readings), {}
     while queue:
-        tags = (_example(files)[0].rstrip("+") for *_, files in queue)
-        python = next((tag for tag in tags if tag.startswith("cp")), "cp311")
-        fitting = (one for one in queue if _example(one[2])[0].rstrip("+") in (python, "py3"))
-        batch = list({one[0]: one for one in fitting}.values()) or queue[:1]
+        python = next((one.python for one in queue if one.python.startswith("cp")), "cp311")
+        batch = list({one.name: one for one in queue if one.python in (python, "py3")}.values()) or queue[:1]
         queue = [one for one in queue if one not in batch]
         answers = _dry_run(python, batch)
         for one in batch:
             alone = answers or (_dry_run(python, [one]) if len(batch) > 1 else {})
-            if one[0] in alone:
-                yield one[0], one[1], alone[one[0]]
+            if one.name in alone:
+                found[one] = alone[one.name]
             else:
-                print(f"pip cannot read the metadata of {one[0]} {one[1]}", file=sys.stderr)
-        print(f"{len(queue)} releases to go", file=sys.stderr)
+                print(f"pip cannot read the metadata of {one.name} {one.version}", file=sys.stderr)
+        print(f"{len(queue)} files to go", file=sys.stderr)
+    return found
 
 
-def _dry_run(python: str, batch: list[tuple[str, Version, Files]]) -> dict[str, list[str]]:
+def _dry_run(python: str, batch: list[Reading]) -> dict[str, list[str]]:
     """pip is shown just the chosen wheels, and reads their metadata with range requests."""
     with tempfile.TemporaryDirectory() as folder:
         page, report = Path(folder, "wheels.html"), Path(folder, "report.json")
-        urls = [files.wheels[_example(files)] for *_, files in batch]
-        page.write_text("".join(f'<a href="{html.escape(url)}">wheel</a>' for url in urls))
-        done = pip(
-            *("install", "--dry-run", "--no-deps", "--ignore-installed", "--ignore-requires-python", "--no-index"),
-            *("--only-binary=:all:", f"--find-links={page}", f"--report={report}", f"--target={folder}/unused"),
-            *("--use-feature=fast-deps", f"--python-version={python[2]}.{python[3:]}"),
+        page.write_text("".join(f'<a href="{html.escape(one.url)}">wheel</a>' for one in batch))
+        for_wheels = [
+            *("--no-index", f"--find-links={page}", "--only-binary=:all:", "--use-feature=fast-deps"),
+            *(f"--target={folder}/unused", f"--python-version={python[2]}.{python[3:]}"),
             *(f"--abi={python}{suffix}" for suffix in ("", "m", "mu")),
-            *(f"--platform={_example(files)[1]}" for *_, files in batch),
-            *(f"{name}=={version}" for name, version, _ in batch),
+            *(f"--platform={one.platform}" for one in batch),
+        ]
+        done = pip(
+            *("install", "--dry-run", "--no-deps", "--ignore-installed", "--ignore-requires-python"),
+            f"--report={report}",
+            *(for_wheels if batch[0].python else []),
+            *(f"{one.name}=={one.version}" for one in batch),
         )
         found = [] if done.returncode else [item["metadata"] for item in json.loads(report.read_bytes())["install"]]
     return {
-        re.sub(r"[_.]", "-", metadata["name"].lower()): [
+        canonical(metadata["name"]): [
             " ".join(line.split()) for line in metadata.get("requires_dist", []) if not _UNUSED_EXTRAS.search(line)
         ]
         for metadata in found
@@ -195,7 +241,7 @@ def tabulate(name: str, releases: dict[Version, Files], requires: dict[Version, 
                 files.python,
                 _row(package.wheels, wheels) if wheels else None,
                 None if needs is None else _row(package.requires, needs),
-                files.source,
+                bool(files.source),
                 files.yanked,
             )
         )
@@ -215,12 +261,14 @@ def main() -> None:
     oldest = WITH_REQUIREMENTS | WITHOUT_REQUIREMENTS
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", metavar="NAME", nargs="*", help="default: every package that this script names")
-    names = parser.parse_args().names or list(oldest)
+    parser.add_argument("--afresh", action="store_true", help="also read the releases that the table has")
+    arguments = parser.parse_args()
+    names = arguments.names or list(oldest)
     if unknown := set(names) - set(oldest):
         parser.error(f"first add {', '.join(sorted(unknown))} to a table in this script")
     chosen, has_older, requires = {}, {}, {}
     for name in names:
-        releases, before = listed(name), indexed(name)
+        releases, before = listed(name), None if arguments.afresh else indexed(name)
         has_older[name] = min(releases) < Version(oldest[name])
         chosen[name] = {
             version: files
@@ -230,7 +278,7 @@ def main() -> None:
         read = (release for release in (before.releases if before else ()) if release.requires is not None)
         requires[name] = {Version(release.version): before.requires_of(release) for release in read if before}
     wanted = {
-        name: {version: files for version, files in chosen[name].items() if files.wheels and version not in known}
+        name: {version: files for version, files in chosen[name].items() if version not in known}
         for name, known in requires.items()
         if name in WITH_REQUIREMENTS
     }

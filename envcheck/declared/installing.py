@@ -47,7 +47,8 @@ def _said(ask: Ask) -> str:
 
 
 def _least_needed_first(lines: list[Entry]) -> list[Entry]:
-    return sorted(lines[::-1], key=lambda line: (framework_of(line.name) is not None, not line.specifier))
+    """And of equals, the later."""
+    return sorted(lines, key=lambda line: (framework_of(line.name) is None, bool(line.specifier)))[::-1]
 
 
 def _conflict(obstacle: Obstacle) -> Trouble:
@@ -122,7 +123,7 @@ def _from_source(outcome: Outcome, pick: Candidate, line: Entry) -> Iterator[Tro
             "error",
             f"{line} gets {pick.label}, which refuses to install: the package was retired",
             line.place,
-            framework and framework.name,
+            framework.name if framework else None,
             [f"{successor} itself has the GPU code"],
             package=pick.name,
             remedies=[
@@ -133,7 +134,7 @@ def _from_source(outcome: Outcome, pick: Candidate, line: Entry) -> Iterator[Tro
         )
     elif compiled := [python_of(python) for python, platform in pick.tags if platform != "any"]:
         last, ours = max(compiled), numbers(target.python)[:2]
-        # Source that predates the Python by this much does not compile for it, or needs the distutils that 3.12 dropped.
+        # Source that predates the Python by this much does not compile for it, or needs distutils.
         is_hopeless = last < _NO_DISTUTILS <= ours or ours > (last[0], last[-1] + 1)
         pythons, elsewhere = _wheels_in_words([pick], target)
         yield Trouble(

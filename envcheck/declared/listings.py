@@ -18,7 +18,7 @@ _EXPORTED = re.compile(r"([\w.+-]+)=([^=\s]+)=([^=\s]+)")
 _PACKAGE_FILE = re.compile(r"(.+)-([^-]+)-([^-]+)\.(?:conda|tar\.bz2)")
 # What comes along when a terminal or a notebook is copied.
 _CHATTER = re.compile(
-    r"#|[-─=+:|\s]+$|```|@EXPLICIT|(Package|Name)\s+Version\b|List of packages in|Using Python \d|\[notice\]"
+    r"#|[-─=+:|\s]+$|@EXPLICIT|(Package|Name)\s+Version\b|List of packages in|Using Python \d|\[notice\]"
     r"|(WARNING|DEPRECATION|Note):|You (are using|should consider)|.*\b(pip3?|conda|mamba|micromamba)(\.exe)? +list\b"
     r"|\S*( \S+){0,2} ?[$%>]$",
     re.I,
@@ -41,7 +41,7 @@ def read_listing(text: str, path: str) -> Declaration:
         if len(raw) > LONGEST:
             declaration.add(Unread(place, raw, f"it is longer than {LONGEST:,} characters"))
             continue
-        line = re.sub(r"\x1b\[[0-9;]*[mK]", "", raw).replace("|", " ").strip()
+        line = raw.replace("|", " ").strip()
         if platform := re.match(r"# platform: (\S+)", line):
             declaration.platform = PLATFORMS.get(platform[1])
         if line and not _CHATTER.match(line):

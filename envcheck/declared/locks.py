@@ -31,8 +31,10 @@ def _locked(declaration: Declaration, package: Node, files: list[str], marker: s
             raise ValueError("its marker is too long")
         if marker:
             parsed_marker(marker)
-        if not name or (version and not is_version(version)):
-            raise ValueError(f"{version} is not a version" if name else "it has no name")
+        if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name):
+            raise ValueError("it has no valid name")
+        if version and not is_version(version):
+            raise ValueError(f"{version} is not a version")
     except (ValueError, RecursionError) as error:
         declaration.add(Unread(place, name or "a package", str(error).partition("\n")[0]))
         return Entry("", place)

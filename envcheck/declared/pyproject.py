@@ -118,7 +118,7 @@ class _Project:
                 item = self._poetry_entry(name, choice)
                 if "dependencies" in self._project and isinstance(item, Entry):  # it only adds detail to that array
                     item = replace(item, role="constrain")
-                declaration.add(item, optional if "optional" in choice and choice["optional"] else None)
+                declaration.add(item, optional if not choice.is_text and choice["optional"] else None)
                 declaration.syntax = "array" if "dependencies" in self._project else "poetry"
         for extra, node in poetry["extras"].pairs():
             names = {canonical(item.text) for item in node}

@@ -14,6 +14,9 @@ MOST_LINES = 500_000
 MOST_FILES = 200
 DEEPEST = 20
 
+# What a terminal, a web page or a chat leaves in pasted text, and the byte order marks of joined files.
+_PASTED = re.compile(r"[\ufeff\u200b]|\x1b\[[0-9;]{0,20}[mK]|^```\w{0,20}$", re.M)
+
 
 class Source:
     """Reads one file and those that it includes, and keeps count."""
@@ -45,8 +48,7 @@ class Source:
         self._lines += text.count("\n")
         if self._lines > MOST_LINES:
             raise UserError(f"{name} is over envcheck's limit of {MOST_LINES:,} lines, with the files that it includes")
-        # What a web page or a word processor leaves in pasted text, and the byte order marks of joined files.
-        return re.sub("[\ufeff\u200b]", "", text.replace("\xa0", " "))
+        return _PASTED.sub("", text.replace("\xa0", " "))
 
 
 def _decoded(data: bytes, name: str) -> str:

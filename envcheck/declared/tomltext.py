@@ -15,7 +15,8 @@ from envcheck.errors import UserError
 _MARK = "\ue000"  # of Unicode's private use area
 _TOKEN = re.compile(
     r"""\#.*|^[ \t]*\[\[?[\w"'. \t-]{1,200}\]\]?(?=[ \t]*(?:\#|$))"""  # a comment, or a table's header
-    r"""|(?P<text>"{3}(?:[^\\]|\\[\s\S])*?"{3,5}|'{3}[\s\S]*?'{3,5}|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')(?P<key>[ \t]*[=.])?""",
+    r"""|(?P<text>"{3}(?:[^\\]|\\[\s\S])*?"{3,5}|'{3}[\s\S]*?'{3,5}|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
+    r"(?P<key>[ \t]*[=.])?",
     re.M,
 )
 
