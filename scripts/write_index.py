@@ -48,6 +48,7 @@ WITH_REQUIREMENTS = {
     "torch": "1.0",
     "torchvision": "0.2",
     "torchaudio": "0.4",
+    "torch-xla": "2.0",
     "jax": "0.3",
     "jaxlib": "0.3",
     "jax-cuda12-plugin": "0",

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from envcheck.declared.candidates import Candidate
+from envcheck.catalog.load import load, nearest, release_names
+from envcheck.declared.candidates import Candidate, family_of
+from envcheck.packages import satisfies
 
 PYTORCH_BUILD = re.compile(r"cpu|cu[0-9]+|rocm[0-9.]+|xpu")
 _OF_A_BUILD = re.compile(r"nvidia-|cuda-|triton", re.I)
@@ -25,6 +27,27 @@ def local_version(specifiers: Iterable[str]) -> str:
 def index_build(name: str, indexes: Iterable[str], system: str) -> str:
     """Even as extra ones, PyTorch's indexes outrank PyPI, since a local version is the higher. A Mac has one build."""
     return max(map(build_at, indexes), default="") if name.startswith("torch") and system != "Darwin" else ""
+
+
+def index_of(name: str, build: str) -> str:
+    """Where a package's build is published, if a profile says."""
+    framework = family_of(name)
+    variants = nearest(framework.name, "999").variants if framework and PYTORCH_BUILD.fullmatch(build) else {}
+    return next((variant.index.replace("{variant}", build) for variant in variants.values() if variant.index), "")
+
+
+def lacks_build(framework: str, version: str, build: str) -> bool:
+    """Whether its profile knows of such builds, and lists none for this release."""
+    profile = nearest(framework, version)
+    is_known = build in profile.variants and satisfies(version, profile.release.versions)
+    return is_known and build not in profile.release.variants
+
+
+def last_with_build(framework: str, build: str) -> str:
+    """A specifier for the releases up to the last that has it; empty if that is the newest, or there is none."""
+    profiles = [load(name) for name in release_names(framework)]
+    having = [profile for profile in profiles if build in profile.release.variants]
+    return f"<={having[-1].release.latest}" if having and having[-1] is not profiles[-1] else ""
 
 
 @cache

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from envcheck.declared.builds import PYTORCH_BUILD, local_version
+from envcheck.catalog.load import nearest
+from envcheck.declared.builds import PYTORCH_BUILD, index_of, lacks_build, local_version
 from envcheck.declared.candidates import Candidate, family_of, framework_of, installable
 from envcheck.declared.index import indexed
 from envcheck.declared.model import Entry
@@ -23,17 +24,27 @@ NO_RELEASE = ("python.no-wheel", "pins.tensorflow-gpu-removed")
 
 def install_troubles(outcome: Outcome) -> list[Trouble]:
     """A framework that has no wheel is the one cause of what else goes wrong for that target."""
-    found = [_obstacle(outcome, obstacle) for obstacle in outcome.obstacles]
+    by_lines: dict[frozenset[Entry], list[Obstacle]] = {}
+    for obstacle in outcome.obstacles:
+        by_lines.setdefault(frozenset(obstacle.lines), []).append(obstacle)
+    found = [
+        _obstacle(outcome, *sorted(group, key=lambda one: (not is_chosen(one.name), one.name)))
+        for group in by_lines.values()
+    ]
     for pick in outcome.picks.values():
         if is_chosen(pick.name) and (line := outcome.line_for(pick.name)):
             found += [*_from_source(outcome, pick, line), *_other_build(outcome, pick, line)]
+            found += _no_such_build(outcome, pick, line)
     roots = [one for one in found if one.code in NO_RELEASE and one.severity == "error" and framework_of(one.package)]
     return roots or found
 
 
-def _obstacle(outcome: Outcome, obstacle: Obstacle) -> Trouble:
+def _obstacle(outcome: Outcome, obstacle: Obstacle, *of_the_same_lines: Obstacle) -> Trouble:
     is_one_ask = len({ask.specifier for ask in obstacle.asks if ask.specifier}) < 2
-    trouble = _no_wheel(outcome, obstacle) if obstacle.found or is_one_ask else _conflict(obstacle)
+    trouble = _no_wheel(outcome, obstacle) if obstacle.found or is_one_ask else _conflict(obstacle, outcome.target)
+    trouble.evidence += [f"the same goes for {listing(one.name for one in of_the_same_lines)}"] * bool(
+        of_the_same_lines
+    )
     families = filter(None, map(family_of, [obstacle.name, *(line.name for line in obstacle.lines)]))
     trouble.framework = next((framework.name for framework in families), None)
     return trouble
@@ -51,16 +62,18 @@ def _least_needed_first(lines: list[Entry]) -> list[Entry]:
     return sorted(lines, key=lambda line: (framework_of(line.name) is None, bool(line.specifier)))[::-1]
 
 
-def _conflict(obstacle: Obstacle) -> Trouble:
+def _conflict(obstacle: Obstacle, target: Target) -> Trouble:
     name, lines = obstacle.name, _least_needed_first(obstacle.lines)
     families = [family_of(line.name) for line in lines]
     is_companion = len(lines) > 1 and families[0] is not None and all(one is families[0] for one in families)
     is_companion &= len({line.name for line in lines}) > 1
     names = listing(str(line) for line in obstacle.lines)
     declared = specifier_of(ask for ask in obstacle.asks if ask.by)
-    # First what the others need of this package; then any release of one of the lines; then a line without its extras.
+    # First what the others need of this package; then for each line a release near its own, or any.
     remedies = [[Change(name, declared)]] if declared and any(line.name == name for line in lines[:1]) else []
-    remedies += [[Change(line.name, "", line.extras)] for line in lines if line.specifier]
+    for line in (line for line in lines if line.specifier):
+        nearby = [f"=={version}" for version in _nearest(line, target)] if line.pin else []
+        remedies += [[Change(line.name, specifier)] for specifier in [*nearby, ""]]
     return Trouble(
         _CODES.get(name, "pins.companion-mismatch" if is_companion else "requirements.conflict"),
         "error",
@@ -166,8 +179,7 @@ def _other_build(outcome: Outcome, pick: Candidate, line: Entry) -> Iterator[Tro
             "python.no-wheel", "error", message, line.place, framework.name, package=pick.name, remedies=[remedy]
         )
     elif not outcome.declaration.indexes and not any(one.build for one in lines):
-        is_pytorch = pick.name.startswith("torch") and PYTORCH_BUILD.fullmatch(local)
-        index = f"https://download.pytorch.org/whl/{local}" if is_pytorch else "URL"
+        index = index_of(pick.name, local) or "URL"
         yield Trouble(
             "requirements.no-index",
             "warning",
@@ -175,5 +187,23 @@ def _other_build(outcome: Outcome, pick: Candidate, line: Entry) -> Iterator[Tro
             line.place,
             framework.name,
             advice=[f"unless the installer's own settings name it, add the line: --extra-index-url {index}"],
+            package=pick.name,
+        )
+
+
+def _no_such_build(outcome: Outcome, pick: Candidate, line: Entry) -> Iterator[Trouble]:
+    """Only a doubt: a build may be added after its release's profile is written."""
+    framework, build = framework_of(pick.name), outcome.build(pick.name)
+    is_open = outcome.declaration.kind == "requirements" and not line.files and not line.by_conda
+    if framework and is_open and pick.version and lacks_build(framework.name, pick.version, build):
+        builds = listing(nearest(framework.name, pick.version).release.variants, 9)
+        yield Trouble(
+            "python.no-wheel",
+            "warning",
+            f"{pick.label} is not known to have a build for {build}",
+            line.place,
+            framework.name,
+            [f"its builds are for {builds}"],
+            ["name one of those builds and its index, or another release"],
             package=pick.name,
         )

@@ -11,11 +11,13 @@ from envcheck.declared.index import indexed
 from envcheck.declared.installing import NO_RELEASE, install_troubles
 from envcheck.declared.model import Declaration, Entry
 from envcheck.declared.outcome import Outcome, work_out
-from envcheck.declared.stack import overlap, troubles_of, variants, verdict_on
+from envcheck.declared.snapshot import variants
+from envcheck.declared.stack import overlap, troubles_of, verdicts_on
 from envcheck.declared.trouble import Trouble
 from envcheck.declared.wheels import Target
 from envcheck.frameworks import FRAMEWORKS
 from envcheck.frameworks.base import Framework
+from envcheck.judge import Verdict
 from envcheck.report.model import SEVERITIES, Skipped, Stack
 from envcheck.versions import canonical
 
@@ -41,30 +43,43 @@ def judge(declaration: Declaration, entries: list[Entry], target: Target, option
         if trouble.code not in options.ignore and trouble.framework in (None, *(one.name for one in wanted))
     ]
     judgement.troubles += blocking
-    for framework in wanted:
-        if rivals := variants(outcome, framework):
-            _judge_stack(judgement, framework, rivals, options, [one for one in blocking if one.severity == "error"])
+    errors = [trouble for trouble in blocking if trouble.severity == "error"]
+    picks = {one.name: _on_disk(one, rivals) for one in FRAMEWORKS if (rivals := variants(outcome, one))}
+    absent = {trouble.package for trouble in errors if trouble.code in NO_RELEASE}
+    chosen = {name: pick for name, pick in picks.items() if pick.version and pick.name not in absent}
+    verdicts = verdicts_on(outcome, chosen, options)
+    for framework in (one for one in wanted if one.name in picks):
+        pick, verdict = picks[framework.name], verdicts.get(framework.name)
+        profile = nearest(framework.name, pick.version or "999").name
+        stack = Stack(
+            framework.name, pick.version or None, None, None, profile, pick.name, options.require or "cpu", ""
+        )
+        if verdict or framework.name not in chosen:
+            stack = _add_verdict(judgement, verdict, errors) if verdict else stack
+            judgement.stacks.append(_qualified(judgement, framework, stack, options, bool(errors)))
     judgement.troubles.sort(key=lambda trouble: SEVERITIES.index(trouble.severity))
     return judgement
 
 
-def _judge_stack(
-    judgement: Judgement, framework: Framework, rivals: list[Candidate], options: Options, blocking: list[Trouble]
-) -> None:
+def _on_disk(framework: Framework, rivals: list[Candidate]) -> Candidate:
+    return max(rivals, key=lambda one: (bool(one.version), bool(framework.distributions[one.name])))
+
+
+def _add_verdict(judgement: Judgement, verdict: Verdict, blocking: list[Trouble]) -> Stack:
+    stack = verdict.stack()
+    judgement.crashes += verdict.crashes
+    for trouble in troubles_of(verdict, judgement.outcome):
+        _merge(judgement, trouble, blocking)
+    if stack.required != "cpu":
+        why = "a file does not show the driver, the hardware or the system's libraries"
+        judgement.skipped.append(Skipped(stack.required, why, stack.framework))
+    return stack
+
+
+def _qualified(judgement: Judgement, framework: Framework, stack: Stack, options: Options, blocking: bool) -> Stack:
+    """The checks' prediction, less what the installer refuses or the file leaves open."""
     outcome, title = judgement.outcome, framework.title
-    pick = max(rivals, key=lambda one: (bool(one.version), bool(framework.distributions[one.name])))
-    stack = Stack(framework.name, pick.version or None, None, None, "", pick.name, options.device or "cpu", "")
-    if any(one.code in NO_RELEASE and one.package in framework.distributions for one in blocking):
-        stack = replace(stack, profile=nearest(framework.name, pick.version).name)
-    elif pick.version:
-        verdict = verdict_on(outcome, framework, pick, options)
-        stack = verdict.stack()
-        judgement.crashes += verdict.crashes
-        for trouble in troubles_of(verdict, outcome):
-            _merge(judgement, trouble, blocking)
-        if stack.required != "cpu":
-            why = "a file does not show the driver, the hardware or the system's libraries"
-            judgement.skipped.append(Skipped(stack.required, why, framework.name))
+    rivals, pick = variants(outcome, framework), outcome.picks[stack.distribution]
     if len(rivals) > 1 and not blocking and (mixture := overlap(outcome, framework, rivals)).code not in options.ignore:
         judgement.troubles.append(mixture)
         if mixture.severity == "error":
@@ -74,7 +89,7 @@ def _judge_stack(
     elif stack.imports is not False and (doubt := _doubt(outcome, framework, pick)):
         judgement.skipped.append(Skipped("pins.bounds", f"could not tell: {doubt}", framework.name))
         stack = replace(stack, imports=None, device=None, verdict=f"Could not tell whether {title} will import")
-    judgement.stacks.append(stack)
+    return stack
 
 
 def _merge(judgement: Judgement, trouble: Trouble, blocking: list[Trouble]) -> None:

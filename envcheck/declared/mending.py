@@ -1,14 +1,17 @@
 """The lines to add or change. Each set of them is resolved and judged again before it is offered."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from envcheck.case import Options
 from envcheck.checks.base import CannotTell
+from envcheck.declared.builds import build_at, index_of, local_version
 from envcheck.declared.candidates import framework_of, public
 from envcheck.declared.judgement import Judgement, judge
 from envcheck.declared.model import Declaration, Entry, Place
+from envcheck.declared.outcome import Outcome
 from envcheck.declared.resolver import is_chosen
 from envcheck.declared.specifiers import example_of, joined
 from envcheck.declared.trouble import Change, Trouble
@@ -30,6 +33,10 @@ def _key(trouble: Trouble) -> tuple[str, str]:
     return trouble.code, trouble.package
 
 
+def _overlaps(judgement: Judgement) -> bool:
+    return any(trouble.code == "pins.overlapping-packages" for trouble in judgement.troubles)
+
+
 class Mender:
     def __init__(self, judgement: Judgement, options: Options) -> None:
         outcome = judgement.outcome
@@ -40,6 +47,14 @@ class Mender:
             self._declaration = replace(outcome.declaration, kind="requirements", indexes=["where they came from"])
             lines = (outcome.lines_on(name)[0] for name in outcome.picks if is_chosen(name))
             self._start = [replace(line, yields=not framework_of(line.name)) for line in lines]
+        # Another build comes from another index, and the index of this one would go on outranking it.
+        changes_build = any(
+            one.code.endswith(".cpu-only-build") and one.severity == "error" for one in judgement.troubles
+        )
+        self.old_indexes = [index for index in outcome.declaration.indexes if changes_build and build_at(index)]
+        if self.old_indexes:
+            others = [index for index in self._declaration.indexes if index not in self.old_indexes]
+            self._declaration = replace(self._declaration, indexes=others, without_pypi=False)
         self._origins: dict[Entry, Entry] = {entry: entry for entry in self._start}
         self._beyond_help = {_key(one) for one in judgement.troubles if not one.remedies}
 
@@ -62,6 +77,8 @@ class Mender:
         except CannotTell:
             return None
         frameworks = {stack.framework for stack in judgement.stacks}
+        if _overlaps(judgement) > _overlaps(self._first):
+            return None
         return judgement if all(stack.framework in frameworks for stack in self._first.stacks) else None
 
     def _end(
@@ -82,12 +99,15 @@ class Mender:
         after = list(entries)
         for name, specifier, extras in remedy:
             lines = [entry for entry in after if entry.name == name]
+            names_build = bool(specifier and re.search(r"===|\+", specifier))
+            specifier = specifier and specifier.replace("===", "==")
             fitting = [
                 line
                 for line in lines
                 if specifier is not None
                 and (specifier or extras - line.extras or not line.specifier)
                 and example_of(public(joined(line.specifier, specifier))) is not None
+                and not (names_build and local_version([line.specifier]) != local_version([specifier]))
             ]
             if any(self._origins.get(line) is not line for line in lines if line not in fitting):
                 return None
@@ -123,7 +143,7 @@ class Mender:
         """Without the added lines that make no difference, and with a version for each line that was set free."""
         keys = set(map(_key, judgement.troubles))
         added = [entry for entry in entries if entry not in self._origins]
-        for entry in added if len(added) > 1 else ():
+        for entry in added:
             rest = [other for other in entries if other is not entry]
             if (again := self._judge(rest)) and keys.issuperset(map(_key, again.troubles)):
                 entries, judgement = rest, again
@@ -174,3 +194,10 @@ def step_of(edit: Edit, declaration: Declaration) -> str:
     if old:
         return f"change {old.place} to `{line}`{hashes}"
     return f"add `{line}` to {'the pip: list of ' * (new.syntax == 'conda-pip')}{new.place.file}{hashes}"
+
+
+def missing_indexes(edits: list[Edit], outcome: Outcome) -> list[str]:
+    """Those of the builds that the new lines name."""
+    named = {build_at(index) for index in outcome.declaration.indexes} | set(map(outcome.build, outcome.picks))
+    new = [(edit.name, local_version([edit.new.specifier])) for edit in edits if edit.new]
+    return list(dict.fromkeys(filter(None, (index_of(name, build) for name, build in new if build not in named))))

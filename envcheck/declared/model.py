@@ -83,6 +83,7 @@ class Declaration:
     python_place: Place | None = None
     platform: tuple[str, str] | None = None  # the system and the machine
     indexes: list[str] = field(default_factory=list)  # other than PyPI, and folders of wheels
+    without_pypi: bool = False  # one of them takes its place
     variables: dict[str, str] = field(default_factory=dict)
 
     def add(self, item: Entry | Unread, entries: list[Entry] | None = None) -> None:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from envcheck.bounds import release_bounds
 from envcheck.catalog.load import nearest
 from envcheck.checks.base import CannotTell
-from envcheck.declared.builds import as_built
-from envcheck.declared.candidates import Candidate, exactly, framework_of, matching, public
-from envcheck.declared.model import Declaration, Entry
+from envcheck.declared.builds import as_built, index_build, lacks_build, last_with_build
+from envcheck.declared.candidates import Candidate, exactly, family_of, framework_of, matching, public
+from envcheck.declared.model import Declaration, Entry, Place
 from envcheck.declared.resolver import (
     Ask,
     Asks,
@@ -23,6 +23,7 @@ from envcheck.declared.resolver import (
 )
 from envcheck.declared.specifiers import example_of, joined
 from envcheck.declared.wheels import Target
+from envcheck.frameworks import FRAMEWORKS
 from envcheck.versions import numbers
 
 _MOST_OBSTACLES = 30
@@ -48,7 +49,7 @@ class Outcome:
     obstacles: list[Obstacle] = field(default_factory=list)  # each was passed by taking some release regardless
 
     def lines_on(self, name: str) -> list[Entry]:
-        return [ask.origin for ask in self.asks.get(name, ()) if ask.by is None]
+        return [ask.origin for ask in self.asks.get(name, ()) if ask.by is None and ask.origin in self.entries]
 
     def line_for(self, name: str) -> Entry | None:
         """The line that says the most about a package; else the one that brings it in."""
@@ -59,7 +60,13 @@ class Outcome:
         return any(line.by_conda for line in self.lines_on(name))
 
     def build(self, name: str) -> str:
-        return build_of(name, self.asks.get(name, ()), self.declaration.indexes, self.target)
+        """Such as cpu or cu121; empty for PyPI's, which is taken where an extra index lacks the release."""
+        asks, framework = self.asks.get(name, ()), family_of(name)
+        build = build_of(name, asks, self.declaration.indexes, self.target)
+        release = self.picks.get(framework.name) if framework else None
+        if release and not self.declaration.without_pypi and lacks_build(release.name, release.version, build):
+            return build_of(name, asks, (), self.target)
+        return build
 
 
 def work_out(declaration: Declaration, entries: list[Entry], target: Target) -> Outcome:
@@ -93,6 +100,8 @@ def _resolved(outcome: Outcome) -> Outcome:
     forced: dict[str, Candidate] = {}
     resolver = Resolver(target, outcome.declaration.indexes, forced)
     entries = [entry for entry in outcome.entries if not entry.yields or is_chosen(entry.name)]
+    if (limits := _limits_of_indexes(outcome)) and isinstance(resolver.solve([*entries, *limits]), Solution):
+        entries += limits
     while isinstance(result := resolver.solve(entries), DeadEnd) or _prefers_more(resolver, result, outcome):
         if isinstance(result, Solution):
             continue
@@ -116,6 +125,17 @@ def _resolved(outcome: Outcome) -> Outcome:
             outcome.picks[entry.name] = Candidate(entry.name, entry.pin)
             outcome.asks[entry.name] = (Ask(entry.name, entry.specifier, entry.extras, entry),)
     return outcome
+
+
+def _limits_of_indexes(outcome: Outcome) -> list[Entry]:
+    """The index of an older CUDA ends at some release. An installer that has no other stops there."""
+    declaration, limits = outcome.declaration, []
+    for name in (framework.name for framework in FRAMEWORKS):
+        only = index_build(name, declaration.indexes, outcome.target.host.system) if declaration.without_pypi else ""
+        own = (entry.build for entry in outcome.entries if entry.name == name and not entry.by_conda)
+        if (build := next(filter(None, own), only)) and (limit := last_with_build(name, build)):
+            limits.append(Entry(name, Place(declaration.path, 0), limit, role="constrain"))
+    return limits
 
 
 def _keep_seeded(outcome: Outcome) -> None:

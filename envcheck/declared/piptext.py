@@ -82,6 +82,7 @@ class PipReader:
                 self.include(value, place, constrains=option == "--constraint")
             elif option in _INDEXES and value:
                 self._declaration.indexes += [value] * (not _PYPI.fullmatch(value))
+                self._declaration.without_pypi |= option == "--index-url" and not _PYPI.fullmatch(value)
             elif option not in _HARMLESS:
                 known = option in (*_LONG.values(), *_INDEXES)
                 why = f"{option} needs a value" if known else "pip's files have no such option"

@@ -1,134 +1,33 @@
 """The environment that a file would install, put before the same checks as one that is on disk."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
 
-from envcheck import __version__
-from envcheck.case import Case, Options
-from envcheck.catalog.load import nearest
-from envcheck.checks.base import Accelerator
-from envcheck.declared.candidates import Candidate, framework_of
+from envcheck.case import Options
+from envcheck.declared.candidates import Candidate
 from envcheck.declared.outcome import Outcome
-from envcheck.declared.resolver import is_chosen, needs_of
+from envcheck.declared.resolver import is_chosen
+from envcheck.declared.snapshot import planned
 from envcheck.declared.trouble import Change, Trouble
-from envcheck.declared.wheels import SITE
-from envcheck.diagnose import _required
-from envcheck.fix.actions import Action, Install, Uninstall
+from envcheck.diagnose import _cases
+from envcheck.fix.actions import Action, CreateVenv, Install, InstallAgain, Uninstall
 from envcheck.frameworks.base import Framework
 from envcheck.judge import Verdict
-from envcheck.packages import Packages
-from envcheck.registry import ACCELERATORS
-from envcheck.snapshot.facts import FORMAT, Build, Contents, Distribution, Lookups, Snapshot
-from envcheck.snapshot.files import Files, Place
+from envcheck.predict import Prediction
 from envcheck.text import listing
 from envcheck.versions import canonical, numbers, requirement_parts
 
-_NEARLY_ALL = 0.9
 
-
-class _NoFiles(Files):
-    """Nothing is on disk yet, and what an installer will put there is whole and made for the target."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__(Lookups())
-        self._outcome = outcome
-
-    def locate(self, path: str) -> Place:
-        return Place("absent", path)
-
-    def contents(self, distribution: Distribution, *, glance: bool = False) -> Contents:
-        installer = "conda" if self._outcome.is_from_conda(distribution.name) else "pip"
-        return Contents(installer, ["py3-none-any"], {distribution.name: ""})
-
-    def shared_files(self, first: Distribution, second: Distribution) -> int:
-        return 0
-
-
-class DeclaredCase(Case):
-    """A package is missing only where the file accounts for all that would be installed."""
-
-    outcome: Outcome
-
-    @cached_property
-    def is_partial(self) -> bool:
-        outcome, pick = self.outcome, self.outcome.picks[self.distribution.name]
-        if pick.requires is None:
-            return True
-        needs = {need.name for need in needs_of(pick, "", outcome.target) if not framework_of(need.name)}
-        return len(needs & outcome.picks.keys()) < _NEARLY_ALL * len(needs)  # an excerpt of a listing
-
-    def has_files_of(self, name: str) -> bool:
-        is_left_out = name == "setuptools" and self.outcome.declaration.kind == "lock"  # by older lockers
-        return name in self.outcome.picks or name == self.framework.name or is_left_out or self.is_partial
-
-
-def variants(outcome: Outcome, framework: Framework) -> list[Candidate]:
-    """The distributions that hold the framework's files: not a stub's partner, which is the same release."""
-    found = [outcome.picks[name] for name in framework.distributions if name in outcome.picks]
-    if len(found) < 2 or found[0].name != framework.name or not found[0].version:
-        return found
-    partners = {need.name for need in needs_of(found[0], "", outcome.target)}
-    partners |= set(nearest(framework.name, found[0].version).release.comes_with)
-    is_conda = outcome.is_from_conda(framework.name)  # its tensorflow-gpu only chooses a build
-    return [one for one in found if one.name not in partners and not (is_conda and one is not found[0])]
-
-
-def verdict_on(outcome: Outcome, framework: Framework, pick: Candidate, options: Options) -> Verdict:
-    profile = nearest(framework.name, pick.version)
-    conditions = {canonical(name) for bound in profile.bounds.values() for name in bound.when}
-    distributions = {
-        name: Distribution(name, _full_version(outcome, one), SITE, f"{name}.dist-info", list(one.requires or ()))
-        for name, one in outcome.picks.items()
-        # A version that is not known satisfies every limit, and so must not be seen by a condition.
-        if (one.version or not (is_chosen(name) or name in conditions))
-        and (one is pick or name not in framework.distributions)
-    }
-    build = _build(outcome, framework, pick)
-    snapshot = Snapshot(
-        format=FORMAT,
-        envcheck=__version__,
-        host=outcome.target.host,
-        variables=outcome.declaration.variables,
-        interpreter=outcome.target.interpreter,
-        distributions=list(distributions.values()),
-        builds=[build],
-    )
-    files = _NoFiles(outcome)
-    packages, installed = Packages(snapshot, files), distributions[pick.name]
-    accelerator = _required(snapshot, packages, options, framework, installed)
-    if not (accelerator or options.device):
-        accelerator = _named("cuda" if build.cuda else "rocm" if build.rocm else "")
-    case = DeclaredCase(snapshot, files, options, framework, installed, packages, accelerator)
-    case.outcome = outcome
-    return Verdict(case)
-
-
-def _named(name: str) -> Accelerator | None:
-    return next((accelerator for accelerator in ACCELERATORS if accelerator.name == name), None)
-
-
-def _full_version(outcome: Outcome, pick: Candidate) -> str:
-    build = "" if outcome.is_from_conda(pick.name) or not pick.version else outcome.build(pick.name)
-    return f"{pick.version}+{build}" if build else pick.version
-
-
-def _build(outcome: Outcome, framework: Framework, pick: Candidate) -> Build:
-    """What the framework's files would say of it."""
-    name = outcome.build(pick.name)
-    cuda = re.fullmatch(r"cu(?:da|([0-9]+)([0-9]))", name)
-    # conda compiles the generated code with the protobuf that it installs, whatever PyPI's build needs.
-    by_conda = outcome.is_from_conda(pick.name) and outcome.is_from_conda("protobuf")
-    bounds = nearest(framework.name, pick.version).bounds
-    return Build(
-        framework.name,
-        SITE,
-        f"{SITE}/{framework.name}",
-        cuda=True if cuda else False if name == "cpu" or name.startswith("rocm") else None,
-        cuda_version=f"{cuda[1]}.{cuda[2]}" if cuda and cuda[1] else "",
-        rocm=name.startswith("rocm"),
-        bounds={key: "" for key, bound in bounds.items() if by_conda and bound.package == "protobuf"},
-    )
+def verdicts_on(outcome: Outcome, chosen: Mapping[str, Candidate], options: Options) -> dict[str, Verdict]:
+    """By framework. There is none for one that is only another's dependency."""
+    cases = _cases(*planned(outcome, chosen), options)
+    verdicts = {case.framework.name: Verdict(case) for case in cases if case.is_installed}
+    for verdict in verdicts.values():
+        # The loader cannot be asked, but what a build links comes in the wheels that it requires.
+        doubts = [one for one in verdict.skipped if one.check.startswith(("pins.bounds", "pins.req", "metal.plugin"))]
+        if verdict.prediction.imports is None and verdict.case.profile.cuda.linked and not (doubts or verdict.crashes):
+            verdict.prediction = Prediction(True, None)
+    return verdicts
 
 
 def troubles_of(verdict: Verdict, outcome: Outcome) -> Iterator[Trouble]:
@@ -138,6 +37,8 @@ def troubles_of(verdict: Verdict, outcome: Outcome) -> Iterator[Trouble]:
         problem, changes = judged.problem, _changes(judged.actions)
         mentioned = (canonical(word) for word in re.findall(r"(?<![\w.-])[a-z][\w.-]*\w", problem.message))
         others = [name for name in mentioned if name in outcome.picks and name not in case.framework.distributions]
+        if not changes and problem.message.startswith("No release of"):
+            changes = [Change(others[0], None)]
         package = changes[0].name if len(changes) == 1 else next(iter(others), case.distribution.name)
         line = outcome.line_for(package) if outcome.lines_on(package) else own
         trouble = Trouble(
@@ -146,20 +47,21 @@ def troubles_of(verdict: Verdict, outcome: Outcome) -> Iterator[Trouble]:
             problem.message if outcome.declaration.kind == "listing" else _in_future(problem.message),
             line.place if line else None,
             case.framework.name,
-            list(problem.evidence),
-            [advice for advice in problem.advice if "--cpu-venv" not in advice],
-            list(problem.otherwise),
+            [line for line in problem.evidence if "on disk are from" not in line],
+            [advice for advice in problem.advice if not re.search("--cpu-venv|the script|uninstalling", advice)],
+            [action.reason for action in judged.actions if action.reason and changes]
+            or [advice.partition("; `--framework")[0] for advice in problem.otherwise],
             package,
             [changes] * bool(changes),
         )
-        if problem.code.startswith("pins.") and outcome.declaration.kind == "requirements":
+        if problem.code.startswith("pins.") and changes and outcome.declaration.kind == "requirements":
             _add_doubts(trouble, outcome)
         yield trouble
 
 
 def _in_future(message: str) -> str:
     message = message.replace("from its own files and ", "")
-    return re.sub(r"\b(?:is|are) (not )?installed\b", lambda found: f"would {found[1] or ''}be installed", message)
+    return re.sub(r"\b(?:is|are|were) (not )?installed\b", lambda found: f"would {found[1] or ''}be installed", message)
 
 
 def _add_doubts(trouble: Trouble, outcome: Outcome) -> None:
@@ -172,7 +74,7 @@ def _add_doubts(trouble: Trouble, outcome: Outcome) -> None:
         for entry in outcome.entries
         if entry.role == "require" and not is_chosen(entry.name) and not any(a.by for a in outcome.asks[entry.name])
     ]
-    if pick:
+    if pick and not trouble.message.startswith("No release of"):
         trouble.evidence.append(f"{pick.label} is the newest release that the file and its packages allow")
     if unread:
         could = f"holds {name} back, the fix does no harm" if pick else f"brings {name}, all is well"
@@ -182,6 +84,9 @@ def _add_doubts(trouble: Trouble, outcome: Outcome) -> None:
 
 
 def _changes(actions: Sequence[Action]) -> list[Change]:
+    if any(isinstance(action, CreateVenv) for action in actions):
+        return []
+    actions = [action for action in actions if not isinstance(action, InstallAgain)]
     changes = [Change(name, None) for action in actions if isinstance(action, Uninstall) for name in action.names]
     for text in (text for action in actions if isinstance(action, Install) for text in action.requirements):
         name, extras, specifier = requirement_parts(text)

@@ -10,7 +10,7 @@ from envcheck.checks.base import CannotTell
 from envcheck.declared.candidates import family_of
 from envcheck.declared.defaults import Choice, choose_target
 from envcheck.declared.judgement import Judgement, judge
-from envcheck.declared.mending import Edit, Mender, line_of, step_of
+from envcheck.declared.mending import Edit, Mender, line_of, missing_indexes, step_of
 from envcheck.declared.model import Declaration, Place, Selection
 from envcheck.declared.reading import read_declaration
 from envcheck.declared.resolver import is_chosen
@@ -18,6 +18,7 @@ from envcheck.declared.unread import unfollowed, unread_findings
 from envcheck.diagnose import Diagnosis
 from envcheck.errors import UserError
 from envcheck.report.model import SEVERITIES, Finding, Fix, Report, Skipped, Stack
+from envcheck.text import without_credentials
 
 
 @dataclass
@@ -76,7 +77,7 @@ def _add_file(parts: _Parts, declaration: Declaration, choice: Choice, options: 
             _add_fix(parts, judgement, options)
         for trouble in new:
             trouble.evidence += [f"with {selection.label}"] * bool(selection.label)
-            if trouble.code == "python.no-wheel" and choice.is_guess:
+            if choice.is_guess and f"Python {choice.target.python} " in trouble.message:
                 trouble.advice.append(f"Python {choice.target.python} is a guess; name yours with --python-version")
             parts.findings.append(trouble.finding())
         for stack in judgement.stacks:
@@ -119,7 +120,8 @@ def _judgements(
 def _add_fix(parts: _Parts, judgement: Judgement, options: Options) -> None:
     """Lines that work are not changed for a warning, unless it fails the run or the file must change anyway."""
     declaration = judgement.outcome.declaration
-    for_errors, for_all = Mender(judgement, options).mend()
+    mender = Mender(judgement, options)
+    for_errors, for_all = mender.mend()
     mendable = [trouble for trouble in judgement.troubles if trouble.remedies]
     claimed = {trouble.package for trouble in mendable}
     for trouble in mendable:
@@ -131,6 +133,14 @@ def _add_fix(parts: _Parts, judgement: Judgement, options: Options) -> None:
     edits = for_all if for_errors or options.strict else []
     parts.steps += [step_of(edit, declaration) for edit in edits]
     parts.lines += [line_of(edit, declaration) for edit in edits]
+    indexes = missing_indexes(edits, judgement.outcome)
+    steps = [f"name the index {index} in {declaration.path}" for index in indexes]
+    steps += [
+        f"take the index {without_credentials(old)} out of {declaration.path}" for old in mender.old_indexes if edits
+    ]
+    mendable[0].steps += steps
+    parts.steps += steps
+    parts.lines += [f"--extra-index-url {index}" for index in indexes if declaration.syntax == "pip"]
     parts.locks += [declaration.path] * (declaration.kind == "lock" and bool(edits))
 
 
