@@ -124,9 +124,7 @@ class Environment:
         code = f"import sys\n{framework.ordinary_use}\n{_JUDGES[framework.name]}"
         done = self.offline(["env", "JAX_PLATFORMS=cpu", self.python, "-c", code], env_file)
         device = (re.findall(r"^\W*JUDGE\W+(\w+)", done.stdout, re.M) or ["crash"])[0]
-        return "cuda" if device == "cpu" and _LISTED in done.stderr else device, last_words(
-            done
-        )
+        return "cuda" if device == "cpu" and _LISTED in done.stderr else device, last_words(done)
 
     def envcheck(self, *arguments: str | Path, env_file: str | None = None) -> dict[str, Any]:
         done = self.offline([sys.executable, "-I", "-m", "envcheck", "run", "--format", "json", *arguments], env_file)
@@ -165,11 +163,13 @@ def as_installed(profile: Profile, folder: Path) -> str:
     else:
         raise NotHere(f"it does not install: {last_words(done)}")
     truth, report = environment.compare("as installed", "cuda")
-    if errors(declared) != errors(report, "pins."):
-        raise Disagreement(f"its requirements file gives {errors(declared)}, and the environment {errors(report)}")
     notes.append(f"Python {environment.version}, {truth} {errors(report)}")
     if not report["ok"]:
         notes.append(f"fixed for {repaired(environment, report)}")
+    # Where pip and uv choose differently, and only one of them badly, the file gets a warning.
+    doubts = {finding["code"] for finding in declared["findings"] if finding["severity"] == "warning"}
+    if (set(errors(declared)) ^ set(errors(report, "pins."))) - doubts:
+        raise Disagreement(f"its requirements file gives {errors(declared)}; {'; '.join(notes)}")
     return "; ".join(notes)
 
 
@@ -220,14 +220,17 @@ def sweep(names: Sequence[str], scratch: Path, should_record: bool) -> int:
     os.environ.update(PYENV_ROOT=os.environ.get("PYENV_ROOT", str(Path.home() / ".pyenv")))
     os.environ.update(HOME=str(scratch), PATH=f"{Path(UV).parent}:{os.environ['PATH']}")  # with no conda environments
     for profile in map(load, names):
-        try:
-            outcome = "agrees", "; ".join(step(profile, scratch / "trial") for step in (as_installed, with_constraints))
-        except (Disagreement, NotHere) as error:
-            outcome = "WRONG" if isinstance(error, Disagreement) else "not here", str(error)
-        print(f"{profile.name:16}{outcome[0]:9}{outcome[1]}", flush=True)
-        wrong += outcome[0] == "WRONG"
-        if should_record and outcome[0] != "not here":
-            record(profile, outcome[0] == "agrees")
+        outcome, notes = "agrees", []
+        for step in (as_installed, with_constraints):
+            try:
+                notes.append(step(profile, scratch / "trial"))
+            except (Disagreement, NotHere) as error:
+                outcome = "WRONG" if isinstance(error, Disagreement) or outcome == "WRONG" else "not here"
+                notes.append(str(error))
+        print(f"{profile.name:16}{outcome:9}{'; '.join(notes)}", flush=True)
+        wrong += outcome == "WRONG"
+        if should_record and outcome != "not here":
+            record(profile, outcome == "agrees")
         run(UV, "cache", "clean", *framework_named(profile.release.framework).distributions, "jaxlib", "triton")
         if sum(path.lstat().st_size for path in scratch.rglob("*") if "trial" not in path.parts) > _LARGEST_CACHE:
             for folder in (cache, scratch / "micromamba", scratch / ".mamba", scratch / ".local"):

@@ -1,14 +1,20 @@
 """Our profiles, and a team's."""
 
+import sys
 from pathlib import Path
 
 import pytest
 
+from envcheck.catalog.editions import is_verified
 from envcheck.catalog.load import layers, load, nearest, release_names
 from envcheck.catalog.validate import validate_file
+from envcheck.commands.profiles import _constraints
 from envcheck.cuda.needs import release_needs
 from envcheck.errors import UserError
+from envcheck.packages import is_possible
+from envcheck.versions import requirement_parts
 from tests.support.fake import numpy, package, tensorflow
+from tests.support.fake_others import torch
 
 HEAD = 'format = 1\nextends = "tensorflow-2.19-cpu"\n'
 
@@ -109,3 +115,33 @@ def test_commands(env):
     assert env.envcheck("profiles", "tensorflow-2.19-metal").output.split("\n\n")[1].startswith("[release]")
     constraints = env.envcheck("profiles", "tensorflow-2.10-cpu", "--constraints").output.splitlines()
     assert {"tensorflow-cpu==2.10.1", "numpy>=1.20,<2", "protobuf<3.21"} <= set(constraints)
+
+
+def test_every_profile_gives_consistent_constraints():
+    for name in release_names():
+        lines = [line.text for line in _constraints(load(name))]
+        assert all(is_possible(requirement_parts(line)[2]) for line in lines[1:]), lines
+        assert f"{name.partition('-')[0]}" in lines[1] and load(name).release.latest in lines[1]
+
+
+def test_verified_is_not_inherited_by_another_release(tmp_path):
+    (tmp_path / "swept.toml").write_text(HEAD + 'verified = "2.19.1"\n')
+    (tmp_path / "next.toml").write_text('format = 1\nextends = "swept.toml"\n[release]\nversions = "==2.30.0"\n')
+    assert [is_verified(load(str(tmp_path / name))) for name in ("swept.toml", "next.toml")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("wheel", "expected"),
+    [
+        (lambda: tensorflow("2.99.0", runpath=["cublas"]), ("12.5", ["nvidia/cublas/lib", "tensorflow"], [])),
+        (lambda: torch("2.99.1", "cu126"), ("12.6", [], ["cu126", "cpu"])),
+    ],
+)
+def test_draft_from_a_wheel(env, wheel, expected):
+    done = env.shell(
+        sys.executable, Path(__file__).parents[1] / "scripts/draft_profile.py", *env.publish(wheel()).index.iterdir()
+    )
+    (env.work / "draft.toml").write_text(done.stdout)
+    profile = load(str(env.work / "draft.toml"))
+    assert (profile.cuda.version, profile.cuda.searches, profile.release.variants) == expected, done.stderr
+    assert profile.release.versions == "==2.99.*" and not is_verified(profile)

@@ -199,3 +199,9 @@ def test_foreign_or_edited_script_is_never_overwritten(broken, mine):
 def test_script_needs_no_envcheck(broken):
     broken.run()
     assert sys.prefix not in (broken.work / "envcheck-fix.sh").read_text()
+
+
+def test_python_without_pip_gets_it_from_ensurepip(env):
+    env.stock(tensorflow("2.15.1"), "2.1.0").publish(numpy("1.26.4"))
+    (env.site / "pip").unlink()
+    assert env.run("--apply").status == 0 and list(env.site.glob("pip-*.dist-info"))

@@ -102,7 +102,8 @@ def become(case, scratch):
     variables = {k: v for k, v in os.environ.items() if not re.match("LD_|CUDA|NVIDIA|PYTHON|VIRTUAL_ENV", k)}
     variables |= {"PATH": f"{prefix}/bin:{variables['PATH']}", "LAB_HOME": str(HOME)}
     variables |= {"SITE": str(max(prefix.glob("lib/python*/site-packages"), key=lambda path: len(str(path))))}
-    run("sh", "-ec", case.get("setup", ""), env=variables, stdout=sys.stderr)
+    tools = {"PATH": f"{variables['PATH']}:{Path(sys.executable).parent}", "UV_PYTHON": f"{prefix}/bin/python"}
+    run("sh", "-ec", case.get("setup", ""), env=variables | tools | {"UV_SYSTEM_CERTS": "1"}, stdout=sys.stderr)
     return variables | {name: value.replace("$LAB_HOME", str(HOME)) for name, value in case.get("vars", {}).items()}
 
 

@@ -10,13 +10,23 @@ import pytest
 from tests.real.stacks import LAB
 from tests.support import needs
 
-JUDGE = """
+# The stand-in driver cannot start CUDA's runtime, so PyTorch counts its GPUs through NVML, and JAX stays on the CPU.
+JUDGES = {
+    "tensorflow": """
 import tensorflow as tf
 tf.keras.layers.Dense
 {also}
 gpus = tf.config.experimental.list_physical_devices("GPU") if hasattr(tf, "config") else tf.test.gpu_device_name()
 print("JUDGE", "gpu" if gpus else "cpu", tf.__version__)
-"""
+""",
+    "torch": """
+import torch
+{also}
+gpus = torch.cuda.device_count() and torch.backends.cudnn.version()
+print("JUDGE", "gpu" if gpus else "cpu", torch.__version__.partition("+")[0])
+""",
+    "jax": "import jax; jax.numpy.linalg.inv(jax.numpy.eye(2)); print('JUDGE cpu', jax.__version__)",
+}
 CASES = [
     pytest.param(name, marks=[pytest.mark.real] if case.get("small") else [pytest.mark.real, pytest.mark.full])
     for name, case in LAB["cases"].items()
@@ -24,9 +34,16 @@ CASES = [
 
 
 def judge(machine, case, python, env_file=None):
-    done = machine.run(python, "-c", JUDGE.format(also=case.get("also", "")), env_file=env_file)
+    code = JUDGES[case.get("framework", "tensorflow")].format(also=case.get("also", ""))
+    done = machine.run(python, "-c", code, env_file=env_file)
     found = re.search(r"^JUDGE (\w+) (\S+)", done.stdout, re.M)
     return (*found.groups(), "") if found else ("crash", "", done.stderr[-2000:])
+
+
+def check_neighbours(machine, case, python, env_file=None):
+    for name in case.get("beside", []):
+        device, _, output = judge(machine, {"framework": name}, python, env_file)
+        assert device == ("gpu" if "gpu" in case else "cpu"), output
 
 
 def envcheck(machine, *arguments, env_file=None):
@@ -40,6 +57,7 @@ def test_case(machine_of, name):
     flags = [*shlex.split(case.get("flags", "")), "--format", "json"]
     truth, _, output = judge(machine, case, machine.python)
     assert truth == case["truth"], output
+    check_neighbours(machine, case, machine.python)
 
     done = envcheck(machine, "run", "--python", machine.python, *flags)
     report = json.loads(done.stdout)
@@ -73,6 +91,9 @@ def check_report(case, report, status):
     if "warns" in case:
         assert re.search(case["warns"], json.dumps(warnings))
     for stack in report["stacks"] if "also" not in case else []:
+        if stack["framework"] in case.get("beside", []):
+            assert (stack["imports"], stack["device"]) == (True, "cuda" if "gpu" in case else "cpu")
+            continue
         assert stack["imports"] == (case["truth"] != "crash")
         if "--build" not in case.get("flags", ""):
             assert stack["device"] == {"gpu": "cuda", "cpu": "cpu", "crash": None}[case["truth"]]
@@ -94,4 +115,5 @@ def check_fix(machine, case, report, flags):
         machine.plug_in_gpu()
     device, version, output = judge(machine, case, fix["python"], env_file)
     assert device == ("gpu" if "gpu" in case or building else "cpu"), output
+    check_neighbours(machine, case, fix["python"], env_file)
     assert version == (case.get("becomes") or report["stacks"][0]["version"])

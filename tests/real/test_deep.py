@@ -1,4 +1,4 @@
-"""--deep on real TensorFlow."""
+"""--deep on the real frameworks."""
 
 import subprocess
 import sys
@@ -42,3 +42,19 @@ def test_passes_on_the_cpu(tmp_path, name):
         "--op Absent: there is no such op in tf.raw_ops",
         "--op MatMul:odd: there is no such dtype",
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "last", "kernels"),
+    [
+        ("jax", "linear solve", "JAX compiles its ops"),
+        pytest.param("torch", "companions", "mm has a kernel for CPU, GPU", marks=pytest.mark.full),
+        pytest.param("torch214", "companions", "mm has a kernel for CPU, GPU", marks=pytest.mark.full),
+    ],
+)
+def test_other_frameworks(tmp_path, name, last, kernels):
+    command = [sys.executable, "-m", "envcheck", "run", "--python", environment(name), "--format", "json", "--op", "mm"]
+    result = Result(subprocess.run([*command, "--require", "cpu"], cwd=tmp_path, capture_output=True, text=True))
+    assert result.status == 0, result.output
+    assert result.text("deep.ran").endswith(f"embedding update and {last} ran on the CPU")
+    assert kernels in result.text("deep.kernels")

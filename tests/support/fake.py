@@ -4,6 +4,7 @@ Its `tensorflow` package opens the CUDA libraries through the real loader and as
 one does, so a fix script's last step proves something here too.
 """
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -174,6 +175,9 @@ class Environment:
         return self.install(framework or tensorflow(), numpy(numpy_version), package("requests", "2.32.0"))
 
     def publish(self, *packages):
+        """It also lends the environment our own pip, since ensurepip would take seconds in every test."""
+        if not (self.site / "pip").exists() and (pip := importlib.util.find_spec("pip")):
+            (self.site / "pip").symlink_to(Path(pip.origin).parent)
         for files in packages:
             info = next(path for path in files if path.endswith("/WHEEL"))
             tag = files[info].decode().split("Tag: ")[1].strip()
