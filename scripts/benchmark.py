@@ -1,46 +1,137 @@
-"""Times `envcheck run` side by side with importing TensorFlow and listing its GPUs.
+"""envcheck side by side with importing TensorFlow, `pip check` and env-doctor; and against the size of an environment.
 
-python scripts/benchmark.py TARGET_PYTHON [--envcheck PATH] [--rounds N]
+    python scripts/benchmark.py time TARGET_PYTHON   time and memory
+    python scripts/benchmark.py verdicts             on the TensorFlow cases of tests/real/cases.toml that are built
+    python scripts/benchmark.py scale TARGET_PYTHON  with the usual number of packages and folders, and ten times that
+
+Run it as root: the commands get a network namespace, since env-doctor would otherwise fetch its tables. The rivals are
+installed apart, with `pip install pip env-doctor==0.3.5` in a venv of the target's Python that --rivals names.
 """
 
 import argparse
 import os
+import shlex
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Mapping
+from pathlib import Path
 
-IMPORT = "import tensorflow as tf; print(tf.config.list_physical_devices('GPU'))"
+import tomli
+
+ROOT = Path(__file__).resolve().parents[1]
+LAB_HOME = Path(os.environ.get("LAB_HOME", Path(tempfile.gettempdir()) / "envcheck-lab"))
+IMPORT = """import tensorflow as tf
+tf.keras.layers.Dense
+assert tf.config.experimental.list_physical_devices('GPU') or not {wants_gpu}"""
+# env-doctor judges the Python that runs it. Its packages come last on the path, so that the target's are those judged.
+DOCTOR = """import sys
+sys.path.append({site!r})
+sys.argv = ['env-doctor', 'check', '--ci']
+from env_doctor.cli import main
+main()"""
+Commands = dict[str, list[str]]
 
 
-def measure(command: list[str]) -> tuple[float, float]:
-    """Seconds, and the peak resident megabytes of the largest process."""
+def contenders(python: str, arguments: argparse.Namespace, *, wants_gpu: bool = True) -> Commands:
+    commands = {
+        "envcheck": [arguments.envcheck, "run", "--python", python, "--format", "json", "--no-fix-script"],
+        "import": [python, "-c", IMPORT.format(wants_gpu=wants_gpu)],
+    }
+    if rivals := arguments.rivals:
+        site = str(next(rivals.glob("lib/python*/site-packages")))
+        commands["pip check"] = [str(rivals / "bin/python"), "-m", "pip", "--python", python, "check"]
+        commands["env-doctor"] = [python, "-c", DOCTOR.format(site=site)]
+    return commands
+
+
+def measure(command: list[str], variables: Mapping[str, str] | None = None) -> tuple[float, float, int]:
+    """Seconds, the peak resident megabytes of the largest process, and the exit status."""
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{command[0]} exited with status {process.returncode}; benchmark a healthy environment")
-    return seconds, usage.ru_maxrss / 1024
+    return time.perf_counter() - start, usage.ru_maxrss / 1024, process.returncode
+
+
+def compare_times(commands: Commands, rounds: int) -> None:
+    # Alternating spreads any disturbance over all; the first round only warms the file cache.
+    results = [{name: measure(command) for name, command in commands.items()} for _ in range(rounds + 1)][1:]
+    medians = {name: statistics.median(one[name][0] for one in results) for name in commands}
+    for name, seconds in medians.items():
+        memory, status = max(one[name][1] for one in results), results[-1][name][2]
+        ratio = seconds / next(iter(medians.values()))
+        print(f"{name:12}{seconds:7.3f} s{ratio:6.1f} x{memory:6.0f} MB   exit status {status}")
+
+
+def compare_scales(python: str, arguments: argparse.Namespace) -> None:
+    """More distributions on PYTHONPATH, and folders of libraries on LD_LIBRARY_PATH, none of them of any use."""
+    present = len(list(Path(python).parents[1].glob("lib/python*/site-packages/*.dist-info")))
+    commands = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for distributions, folders in ((300, 20), (3000, 200)):
+            site = Path(scratch, f"site{distributions}")
+            for number in range(distributions - present):
+                (info := site / f"filler{number}-1.0.dist-info").mkdir(parents=True)
+                (site / f"filler{number}").mkdir()
+                requires = "".join(f"Requires-Dist: filler{number // step}>=1\n" for step in range(2, 12))
+                (info / "METADATA").write_text(f"Name: filler{number}\nVersion: 1.0\n{requires}\n" + "About. " * 1000)
+            paths = [Path(scratch, f"lib{folders}-{number}") for number in range(folders)]
+            for path in paths:
+                path.mkdir()
+                for number in range(50):
+                    (path / f"libfiller{number}.so.1").touch()
+            variables = [f"PYTHONPATH={site}", f"LD_LIBRARY_PATH={':'.join(map(str, paths))}"]
+            commands[f"{distributions}, {folders}"] = ["env", *variables, *contenders(python, arguments)["envcheck"]]
+        compare_times(commands, arguments.rounds)
+
+
+def compare_verdicts(arguments: argparse.Namespace) -> None:
+    """A tool is right if it fails exactly on the broken cases. env-doctor's status 1 is only a warning."""
+    cases = tomli.loads((ROOT / "tests/real/cases.toml").read_text())["cases"]
+    scores: dict[str, list[tuple[bool, bool]]] = {}
+    for name, case in cases.items():
+        prefix = LAB_HOME / "envs" / case["env"]
+        needed = [prefix, *(LAB_HOME / "envs" / other for other in case.get("needs", []))]
+        is_plain = not {"flags", "also", "framework", "beside"} & case.keys()
+        if not (is_plain and all((path / ".built").exists() for path in needed)) or name not in (arguments.cases or cases):
+            continue
+        commands = contenders(str(prefix / "bin/python"), arguments, wants_gpu="gpu" in case and "warns" not in case)
+        script = "\n".join(f"{shlex.join(command)} >/dev/null 2>&1; echo $?" for command in commands.values())
+        with tempfile.TemporaryDirectory(dir=LAB_HOME) as scratch:
+            machine = ["unshare", "--mount", sys.executable, "-m", "tests.real.machine", name, scratch]
+            done = subprocess.run([*machine, "sh", "-c", script], cwd=ROOT, capture_output=True, text=True, check=False)
+        statuses = dict(zip(commands, map(int, done.stdout.split()), strict=False))
+        print(f"{name:28}{'broken' if 'code' in case else 'sound':8}{statuses or 'could not be set up'}", flush=True)
+        for tool, status in statuses.items():
+            scores.setdefault(tool, []).append(("code" in case, status > (tool == "env-doctor")))
+    for tool, pairs in scores.items():
+        broken, sound = ([failed for is_broken, failed in pairs if is_broken == kind] for kind in (True, False))
+        print(f"{tool:12}fails {sum(broken)} of {len(broken)} broken cases, and {sum(sound)} of {len(sound)} sound ones")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=("time", "verdicts", "scale"))
+    parser.add_argument("python", nargs="?")
     parser.add_argument("--envcheck", default="envcheck")
+    parser.add_argument("--rivals", type=Path, metavar="VENV")
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--cases", nargs="+")
+    parser.add_argument("--offline", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    commands = {
-        "envcheck": [arguments.envcheck, "run", "--python", arguments.python, "--format", "json", "--no-fix-script"],
-        "import": [arguments.python, "-c", IMPORT],
-    }
-    # Alternating spreads any disturbance over both; the first round only warms the file cache.
-    rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(arguments.rounds + 1)][1:]
-    medians = {name: statistics.median(one[name][0] for one in rounds) for name in commands}
-    for name, seconds in medians.items():
-        print(f"{name:9}{seconds:7.3f} s{max(one[name][1] for one in rounds):6.0f} MB")
-    print(f"envcheck is {medians['import'] / medians['envcheck']:.1f} times faster")
+    if arguments.what != "verdicts" and not arguments.python:
+        parser.error("name the target's Python")
+    if not arguments.offline:
+        os.execvp("unshare", ["unshare", "--net", sys.executable, *sys.argv, "--offline"])
+    if arguments.what == "verdicts":
+        compare_verdicts(arguments)
+    elif arguments.what == "scale":
+        compare_scales(arguments.python, arguments)
+    else:
+        compare_times(contenders(arguments.python, arguments), arguments.rounds)
 
 
 if __name__ == "__main__":
