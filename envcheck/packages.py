@@ -4,12 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 
-from packaging.specifiers import SpecifierSet
-
 from envcheck.requirements import Need, parse_need
 from envcheck.snapshot.facts import Distribution, Snapshot
 from envcheck.snapshot.files import Files, Unrecorded
-from envcheck.versions import numbers
+from envcheck.versions import numbers, plainly_satisfies
 
 
 @cache
@@ -18,6 +16,11 @@ def satisfies(version: str, specifier: str) -> bool:
     release = re.match(r"\d+(\.\d+)*", version)
     if not specifier or not release:
         return True
+    plain = re.sub(r"(<[\d.]*\d)\.?dev0?(?=,|$)", r"\1", specifier) if "dev" in specifier else specifier
+    if (answer := plainly_satisfies(release[0], plain)) is not None:
+        return answer
+    from packaging.specifiers import SpecifierSet
+
     try:
         allowed = SpecifierSet(specifier)
         names_more = re.search(r"\d\.?(a|b|rc|dev|post|\+)|!\d", specifier)

@@ -7,10 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from packaging.specifiers import SpecifierSet
-
 from envcheck.snapshot.facts import Distribution
-from envcheck.versions import canonical
+from envcheck.versions import canonical, dotted, plainly_satisfies
 
 _PLAIN = re.compile(
     r"""([A-Za-z0-9][\w.-]*) *\(?([<>=!~][\w<>=!~.*, +]*)?\)? *"""
@@ -37,9 +35,10 @@ def parse_need(by: Distribution, line: str, markers: Mapping[str, str]) -> Need 
         need = Need(by, canonical(name), specifier.replace(" ", ""))
         if not variable:
             return need
-        if variable == "python_version" and re.fullmatch(r"\d+(\.\d+)*", value):
-            return need if SpecifierSet(comparison + value).contains(markers.get(variable, "0")) else None
-        if comparison == "==":
+        if variable == "python_version":
+            if (holds := plainly_satisfies(dotted(markers.get(variable)) or "0", comparison + value)) is not None:
+                return need if holds else None
+        elif comparison == "==":
             same = canonical if variable == "extra" else str
             return need if same(markers.get(variable, "")) == same(value) else None
     return parse_with_packaging(by, line, markers)

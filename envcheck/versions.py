@@ -1,6 +1,10 @@
 """Package names, and the dotted numbers of drivers, libraries and GPUs, which are not PEP 440 versions."""
 
+import operator
 import re
+
+_PLAIN_CLAUSE = re.compile(r" *([<>=!~]=|[<>]) *([0-9]+(?:\.[0-9]+)*)(\.\*)? *")
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "~=": operator.ge}
 
 
 def numbers(text: str | None) -> tuple[int, ...]:
@@ -12,6 +16,25 @@ def numbers(text: str | None) -> tuple[int, ...]:
 def dotted(text: str | None, parts: int = 2) -> str:
     """The first parts of a version: `12.5.1` gives `12.5`."""
     return ".".join(map(str, numbers(text)[:parts]))
+
+
+def plainly_satisfies(release: str, specifier: str) -> bool | None:
+    """For a version and a specifier of numbers alone, as nearly all are; else None.
+
+    Importing packaging would add a tenth to a run. The tests hold this to its answers.
+    """
+    ours, answer = tuple(map(int, release.split("."))), True
+    for text in filter(None, specifier.split(",")):
+        if not (clause := _PLAIN_CLAUSE.fullmatch(text)):
+            return None
+        comparison, theirs, is_prefix = clause[1], tuple(map(int, clause[2].split("."))), bool(clause[3])
+        if (is_prefix and comparison in _COMPARISONS) or (comparison == "~=" and len(theirs) < 2):
+            return None
+        width = len(theirs) if is_prefix else max(len(ours), len(theirs))
+        left, right = (ours + (0,) * width)[:width], (theirs + (0,) * width)[:width]
+        answer &= _COMPARISONS.get(comparison, operator.eq if comparison == "==" else operator.ne)(left, right)
+        answer &= comparison != "~=" or left[: len(theirs) - 1] == theirs[:-1]
+    return answer
 
 
 def canonical(name: str) -> str:

@@ -96,7 +96,9 @@ def compare_verdicts(arguments: argparse.Namespace) -> None:
         prefix = LAB_HOME / "envs" / case["env"]
         needed = [prefix, *(LAB_HOME / "envs" / other for other in case.get("needs", []))]
         is_plain = not {"flags", "also", "framework", "beside"} & case.keys()
-        if not (is_plain and all((path / ".built").exists() for path in needed)) or name not in (arguments.cases or cases):
+        if not (is_plain and all((path / ".built").exists() for path in needed)) or name not in (
+            arguments.cases or cases
+        ):
             continue
         commands = contenders(str(prefix / "bin/python"), arguments, wants_gpu="gpu" in case and "warns" not in case)
         script = "\n".join(f"{shlex.join(command)} >/dev/null 2>&1; echo $?" for command in commands.values())
@@ -109,7 +111,9 @@ def compare_verdicts(arguments: argparse.Namespace) -> None:
             scores.setdefault(tool, []).append(("code" in case, status > (tool == "env-doctor")))
     for tool, pairs in scores.items():
         broken, sound = ([failed for is_broken, failed in pairs if is_broken == kind] for kind in (True, False))
-        print(f"{tool:12}fails {sum(broken)} of {len(broken)} broken cases, and {sum(sound)} of {len(sound)} sound ones")
+        print(
+            f"{tool:12}fails {sum(broken)} of {len(broken)} broken cases, and {sum(sound)} of {len(sound)} sound ones"
+        )
 
 
 def main() -> None:

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, get_args, get_origin
 
 import msgspec
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
 from envcheck.catalog.schema import FORMAT, Profile, Table
 from envcheck.codes import known_codes
@@ -74,7 +72,9 @@ def _is_table(kind: Any) -> bool:
 
 def _wrong_values(profile: Profile) -> Iterator[tuple[str, str]]:
     from packaging.requirements import Requirement  # slow to import, and our own profiles never come here
+    from packaging.specifiers import SpecifierSet
     from packaging.utils import canonicalize_name
+    from packaging.version import Version
 
     release, cuda = profile.release, profile.cuda
     specifiers = {"release.versions": release.versions, "release.python": release.python}
