@@ -108,6 +108,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--apply", action="store_true", help="run the script, then diagnose again")
     run.add_argument("--cpu-venv", metavar="DIR", help="fix by creating a CPU-only environment in DIR")
     _add_delivery(run)
+    run.epilog = "After `--` may come a command. envcheck then reports on standard error, and becomes it on a pass."
 
     explain = command("explain", "name the cause of an error log")
     explain.add_argument("log", metavar="LOG", nargs="?", default="-", help="a file, or - for standard input (default)")
@@ -134,17 +135,28 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """For `run`, the words after the first `--` are a command, and go in `then` untouched."""
+    words = list(argv)
+    end = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+    arguments = build_parser().parse_args(words[:end], argparse.Namespace(then=words[end + 1 :]))
+    if end < len(words) and not arguments.then:
+        raise UserError("there is no command after `--`")
+    return arguments
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # started with it closed
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, _interrupt)
+    if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
+        signal.signal(signal.SIGTERM, _interrupt)
     gc.set_threshold(100_000)  # a run allocates little and is over quickly; collecting would cost a tenth of it
     try:
         try:
-            arguments = build_parser().parse_args(argv)
+            arguments = parse(sys.argv[1:] if argv is None else argv)
             status: int = importlib.import_module(f"envcheck.commands.{arguments.command}").main(arguments)
         finally:
             sys.stdout.flush()

@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import Namespace
+from typing import TextIO
 
 from envcheck.codes import require_code
 from envcheck.report.model import Report
@@ -14,8 +15,14 @@ def ignored_codes(arguments: Namespace) -> frozenset[str]:
     return frozenset(require_code(code.strip()) for given in arguments.ignore for code in given.split(","))
 
 
+def report_stream(arguments: Namespace) -> TextIO:
+    """A gate leaves standard output to its command."""
+    return sys.stderr if arguments.then else sys.stdout
+
+
 def show_report(arguments: Namespace, report: Report) -> None:
+    stream = report_stream(arguments)
     if arguments.format == "json":
-        sys.stdout.write(to_json(report))
+        stream.write(to_json(report))
     else:
-        write_lines(report_lines(report, os.getcwd()), sys.stdout)
+        write_lines(report_lines(report, os.getcwd()), stream)

@@ -6,6 +6,7 @@ import os
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from envcheck.case import Options
@@ -18,7 +19,7 @@ from envcheck.errors import UserError
 from envcheck.fix.actions import changed_variables
 from envcheck.fix.helpers import VENV_MARK
 from envcheck.frameworks import framework_named
-from envcheck.report.model import Finding
+from envcheck.report.model import Finding, Report
 from envcheck.report.output import complain
 from envcheck.snapshot.files import Files
 from envcheck.snapshot.store import load_snapshot
@@ -28,36 +29,48 @@ if TYPE_CHECKING:
     from envcheck.fix.plan import Plan
 
 
-def examine(arguments: Namespace, probes: Probes | None) -> int:
+class Result(Struct, frozen=True):
+    report: Report
+    crashes: list[str]
+    plan: Plan | None  # the one that was offered, or applied
+    python: str | None  # the interpreter that was asked, if any
+
+    @property
+    def status(self) -> int:
+        failed = any(finding.severity == "error" for finding in self.report.findings)
+        return 0 if self.report.ok else 2 if self.crashes and not failed else 1
+
+
+def examine(arguments: Namespace, probes: Probes | None) -> Result:
     options = _options(arguments)
     diagnosis = _diagnose(arguments, options, probes)
-    if options.cpu_venv and diagnosis.plan is None:
+    plan = diagnosis.plan
+    if options.cpu_venv and plan is None:
         raise UserError("cannot make a CPU environment: no release has a wheel for this Python and machine")
-    if diagnosis.plan:
-        diagnosis = _with_fix(arguments, options, diagnosis, diagnosis.plan)
-    else:
-        show_report(arguments, diagnosis.report)
-    report = diagnosis.report
-    for crash in diagnosis.crashes:
+    if plan:
+        diagnosis = _with_fix(arguments, options, diagnosis, plan)
+    return Result(diagnosis.report, diagnosis.crashes, plan, probes.executable if probes else None)
+
+
+def present(arguments: Namespace, result: Result) -> None:
+    show_report(arguments, result.report)
+    if result.plan and arguments.build and not (result.report.ok or arguments.apply):
+        from envcheck.commands.scripts import show_script
+
+        show_script(arguments, result.plan)
+    for crash in result.crashes:
         complain(crash)
-    failed = any(finding.severity == "error" for finding in report.findings)
-    return 0 if report.ok else 2 if diagnosis.crashes and not failed else 1
 
 
 def _with_fix(arguments: Namespace, options: Options, diagnosis: Diagnosis, plan: Plan) -> Diagnosis:
-    from envcheck.commands.scripts import execute, offer_fix, show_script
+    from envcheck.commands.scripts import execute, offer_fix
     from envcheck.fix.summary import summarize
 
     fix = offer_fix(arguments, plan)
-    if arguments.apply:
-        diagnosis = _after_applying(arguments, options, plan, execute(plan))
-        report = replace(diagnosis.report, applied=fix, fix=diagnosis.plan and summarize(diagnosis.plan, None))
-    else:
-        report = replace(diagnosis.report, fix=fix)
-    show_report(arguments, report)
-    if options.build and not (report.ok or arguments.apply):
-        show_script(arguments, plan)
-    return diagnosis
+    if not arguments.apply:
+        return replace(diagnosis, report=replace(diagnosis.report, fix=fix))
+    after = _after_applying(arguments, options, plan, execute(plan))
+    return replace(after, report=replace(after.report, applied=fix, fix=after.plan and summarize(after.plan, None)))
 
 
 def _options(arguments: Namespace) -> Options:

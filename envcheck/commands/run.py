@@ -1,12 +1,30 @@
 """`envcheck run`: starts the probes, and only then loads the code that will judge their answers."""
 
+from __future__ import annotations
+
 import contextlib
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from envcheck.collect.launch import Probes, variables_for
 
+if TYPE_CHECKING:
+    from envcheck.commands.doctor import Result
+
 
 def main(arguments: Namespace) -> int:
+    if arguments.then:
+        from envcheck.commands.gate import guard
+
+        return guard(arguments)
+    result = consult(arguments)
+    from envcheck.commands.doctor import present
+
+    present(arguments, result)
+    return result.status
+
+
+def consult(arguments: Namespace) -> Result:
     probes = None
     if arguments.snapshot is None and arguments.path is None and arguments.requirements is None:
         probes = Probes(

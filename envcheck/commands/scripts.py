@@ -6,6 +6,7 @@ import sys
 import tempfile
 from argparse import Namespace
 
+from envcheck.commands.delivery import report_stream
 from envcheck.errors import reason
 from envcheck.fix.plan import Plan
 from envcheck.fix.script import is_powershell, is_unedited, render
@@ -53,4 +54,4 @@ def show_script(arguments: Namespace, plan: Plan) -> None:
     """A failed image build loses its files, so its log must hold the repair."""
     title = Line("The repair ", "bold", "(add --apply to this step to run it):")
     lines = [Line(), title, *verbatim(os.fsdecode(render(plan)))]
-    write_lines(lines, sys.stderr if arguments.format == "json" else sys.stdout)
+    write_lines(lines, report_stream(arguments) if arguments.format == "text" else sys.stderr)
