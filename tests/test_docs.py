@@ -4,7 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
-from envcheck.cli import build_parser
+from envcheck.arguments import build_parser
 
 ROOT = Path(__file__).parents[1]
 

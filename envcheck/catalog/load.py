@@ -1,21 +1,23 @@
 """Finding profiles by name, and merging each with those that it extends."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import count
 from typing import Any
 
 import msgspec
-import tomli
 
 from envcheck.catalog.schema import Profile
 from envcheck.catalog.validate import validate_file, validate_merged
-from envcheck.errors import UserError, reason
+from envcheck.errors import UserError
 from envcheck.text import did_you_mean
-from envcheck.userfiles import decode_text
+from envcheck.userfiles import read_toml
 from envcheck.versions import numbers
 
 Layer = dict[str, Any]
+
+_MOST_FILES = 100
 
 
 @cache
@@ -41,30 +43,58 @@ def nearest(framework: str, version: str) -> Profile:
     return load(earlier[-1] if earlier else names[0])
 
 
-@cache
 def load(name: str) -> Profile:
-    """A profile of ours by name, or anyone's by path."""
+    """A profile of ours by name, or anyone's by path. Theirs is read afresh, since a notebook outlives an edit."""
+    return _load_ours(name) if name in release_names() else _load(name)
+
+
+def _load(name: str) -> Profile:
     merged: Layer = {}
-    for layer in layers(name):
+    found = layers(name)
+    for layer in found:
         merged = _merge(merged, layer)
-    own = layers(name)[-1]
     default_name = os.path.basename(name).removesuffix(".toml")
-    profile = msgspec.convert(merged | {"name": own.get("name", default_name), "extends": []}, Profile)
+    profile = msgspec.convert(merged | {"name": found[-1].get("name", default_name), "extends": []}, Profile)
     validate_merged(profile, name)
     return profile
 
 
-def layers(name: str, base: str = "", trail: tuple[str, ...] = ()) -> list[Layer]:
-    """The files of a profile, the most general first. `base` is the folder of the file that names it."""
-    path, device = _locate(name, base, trail)
-    if path in trail:
-        raise UserError(f"{trail[-1]}: extends: {name} extends this file in turn")
-    own = _read(path)
-    parents = own.get("extends", [])
-    found = []
-    for parent in [parents] if isinstance(parents, str) else parents:
-        found += layers(parent, os.path.dirname(path), (*trail, path))
-    return [*found, own, *([{"device": device}] if device else [])]
+_load_ours = cache(_load)
+
+
+def layers(name: str) -> list[Layer]:
+    """The files of a profile, the most general first."""
+    return [layer for _, layer in _files(name)]
+
+
+def foreign_layers(name: str) -> list[Layer]:
+    """Those that are not ours."""
+    return [layer for path, layer in _files(name) if not _is_ours(path)]
+
+
+def _files(top: str) -> Iterator[tuple[str, Layer]]:
+    read, visits = cache(_read), count(1)
+
+    def walk(name: str, trail: tuple[str, ...]) -> Iterator[tuple[str, Layer]]:
+        path, device = _locate(name, os.path.dirname(trail[-1]) if trail else "", trail)
+        if path in trail:
+            raise UserError(f"{trail[-1]}: extends: {name} extends this file in turn")
+        # A file counts each time that it is reached, so neither a long chain nor a fan of diamonds can run away.
+        if (not trail or not _is_ours(trail[-1])) and next(visits) > _MOST_FILES:
+            raise UserError(f"{top}: extends: it reaches more than the limit of {_MOST_FILES} files")
+        own = _read_ours(path) if _is_ours(path) else read(path)
+        parents = own.get("extends", [])
+        for parent in [parents] if isinstance(parents, str) else parents:
+            yield from walk(parent, (*trail, path))
+        yield path, own
+        if device:
+            yield path, {"device": device}
+
+    return walk(top, ())
+
+
+def _is_ours(path: str) -> bool:
+    return path.startswith(_folder() + os.sep)
 
 
 def _locate(name: str, base: str, trail: tuple[str, ...]) -> tuple[str, str]:
@@ -80,18 +110,14 @@ def _locate(name: str, base: str, trail: tuple[str, ...]) -> tuple[str, str]:
     raise UserError(f"{f'{trail[-1]}: extends: ' if trail else ''}there is no profile named {name}{hint}")
 
 
-@cache
 def _read(path: str) -> Layer:
-    try:
-        with open(path, "rb") as file:
-            layer = tomli.loads(decode_text(file.read()))
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"cannot read the profile {path}: {reason(error)}") from None
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path}: not valid TOML: {error}") from None
-    if not path.startswith(_folder() + os.sep):  # the tests hold ours to the same rules
+    layer = read_toml(path, "the profile")
+    if not _is_ours(path):  # the tests hold ours to the same rules
         validate_file(layer, path)
     return layer
+
+
+_read_ours = cache(_read)
 
 
 def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> Layer:

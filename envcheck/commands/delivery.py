@@ -1,8 +1,10 @@
 """What the commands that report findings share: their options and their output."""
 
+import io
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import TextIO
 
 from envcheck.codes import require_code
@@ -20,9 +22,16 @@ def report_stream(arguments: Namespace) -> TextIO:
     return sys.stderr if arguments.then else sys.stdout
 
 
-def show_report(arguments: Namespace, report: Report) -> None:
+def show_report(arguments: Namespace, report: Report, crashes: Sequence[str]) -> None:
     stream = report_stream(arguments)
-    if arguments.format == "json":
+    if arguments.format == "text":
+        write_lines(report_lines(report, os.getcwd()), stream)
+    elif arguments.format == "json":
         stream.write(to_json(report))
     else:
-        write_lines(report_lines(report, os.getcwd()), stream)
+        from envcheck.report.formats import render
+
+        text = render(report, arguments.format, cwd=os.getcwd(), strict=arguments.strict, crashes=crashes)
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():  # what reads these expects it, in any locale
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        stream.write(text)

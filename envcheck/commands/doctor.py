@@ -49,11 +49,12 @@ def examine(arguments: Namespace, probes: Probes | None) -> Result:
         raise UserError("cannot make a CPU environment: no release has a wheel for this Python and machine")
     if plan:
         diagnosis = _with_fix(arguments, options, diagnosis, plan)
-    return Result(diagnosis.report, diagnosis.crashes, plan, probes.executable if probes else None)
+    report = replace(diagnosis.report, settings=arguments.settings)
+    return Result(report, diagnosis.crashes, plan, probes.executable if probes else None)
 
 
 def present(arguments: Namespace, result: Result) -> None:
-    show_report(arguments, result.report)
+    show_report(arguments, result.report, result.crashes)
     if result.plan and arguments.build and not (result.report.ok or arguments.apply):
         from envcheck.commands.scripts import show_script
 

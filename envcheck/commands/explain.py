@@ -1,102 +1,146 @@
 """`envcheck explain`."""
 
 import contextlib
+import io
 import os
+import stat
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from envcheck.case import Options
 from envcheck.collect.launch import variables_for
 from envcheck.collect.survey import survey
-from envcheck.commands.delivery import ignored_codes
+from envcheck.commands.delivery import ignored_codes, show_report
 from envcheck.commands.scripts import offer_fix
 from envcheck.diagnose import diagnose
 from envcheck.errors import UserError, reason
+from envcheck.fix.plan import Plan
 from envcheck.logs.analysis import Explanation, explain
 from envcheck.logs.joining import join, required_device
-from envcheck.logs.reading import CHUNK, Reader
-from envcheck.logs.report import LogReport, log_report, log_report_lines
+from envcheck.logs.reading import CHUNK, LARGEST, Reader
+from envcheck.logs.report import log_report
 from envcheck.logs.scan import Scan, scan
 from envcheck.logs.tee import Tee
-from envcheck.report.model import Skipped
-from envcheck.report.output import complain, to_json, write_lines
+from envcheck.report.model import LogReport, Skipped
+from envcheck.report.output import complain
+from envcheck.userfiles import PATIENCE, opened, size_in_words
+
+
+class Log(Struct, frozen=True):
+    scan: Scan
+    reader: Reader
+    name: str
+    is_file: bool = False
+
+
+class Result(Struct, frozen=True):
+    report: LogReport
+    crashes: list[str]
+    plan: Plan | None
+    status: int
 
 
 def main(arguments: Namespace) -> int:
-    name = "standard input" if arguments.log == "-" else arguments.log
-    log, reader = _read(arguments, name)
-    has_lines = arguments.log != "-" and not reader.is_notebook
-    explanation = explain(log, name if has_lines else None, ignored_codes(arguments))
-    report = log_report(explanation, f"{name} (its outputs)" if reader.is_notebook else name, log)
+    result = conclude(arguments, read_log(arguments))
+    show_report(arguments, result.report, result.crashes)
+    for crash in result.crashes:
+        complain(crash)
+    return result.status
+
+
+def conclude(arguments: Namespace, log: Log) -> Result:
+    name, reader = log.name, log.reader
+    explanation = explain(log.scan, name if log.is_file and not reader.is_notebook else None, ignored_codes(arguments))
+    report = log_report(explanation, f"{name} (its outputs)" if reader.is_notebook else name, log.scan)
     if reader.damage:
         if not any(finding.severity == "error" for finding in report.findings):
             raise UserError(f"cannot read all of {name}: {reader.damage}; what could be read shows no cause")
         report = replace(report, skipped=[*report.skipped, Skipped("the end of the log", reader.damage)])
     crashes: list[str] = []
+    plan = None
     if arguments.python is not None:
         try:
-            report, crashes = _with_environment(arguments, explanation, report)
+            report, crashes, plan = _with_environment(arguments, explanation, report)
         except UserError as error:  # a piped log cannot be read again, so its answer is still given
             crashes = [str(error)]
     severities = {finding.severity for finding in report.findings}
     failed = "error" in severities or (arguments.strict and "warning" in severities)
-    report = replace(report, ok=not failed and not crashes)
-    if arguments.format == "json":
-        sys.stdout.write(to_json(report))
-    else:
-        write_lines(log_report_lines(report, os.getcwd()), sys.stdout)
-    for crash in crashes:
-        complain(crash)
-    return 1 if failed else 2 if crashes else 0
+    report = replace(report, ok=not failed and not crashes, settings=arguments.settings)
+    return Result(report, crashes, plan, 1 if failed else 2 if crashes else 0)
 
 
-def _read(arguments: Namespace, name: str) -> tuple[Scan, Reader]:
-    tee = Tee(sys.stderr if arguments.format == "json" else sys.stdout) if arguments.tee else None
-    with _opened(arguments.log) as descriptor:
+def read_data(data: bytes, name: str) -> Log:
+    reader = Reader(partial(io.BytesIO(data).read, CHUNK), name)
+    return Log(scan(reader), reader, name)
 
-        def read() -> bytes:
-            try:
-                data = os.read(descriptor, CHUNK)
-            except OSError as error:
-                raise UserError(f"cannot read {name}: {reason(error)}") from None
-            if tee:
-                tee.write(data)
-            return data
 
+def read_log(arguments: Namespace) -> Log:
+    is_file = arguments.log != "-"
+    name = arguments.log if is_file else "standard input"
+    # The forms that programs read keep standard output to themselves.
+    tee = Tee(sys.stdout if arguments.format in ("text", "github") else sys.stderr) if arguments.tee else None
+    with contextlib.ExitStack() as stack:
+        try:
+            descriptor, start = stack.enter_context(opened(arguments.log, None if tee else PATIENCE))
+        except OSError as error:
+            raise UserError(f"cannot read {name}: {reason(error)}") from None
+        if os.isatty(descriptor):
+            complain("reading the log from the terminal: paste it, then press Ctrl-D")
+        read = _reading(descriptor, start, name, tee)
         reader = Reader(read, name)
         try:
             ignored_codes(arguments)  # a mistyped code is refused before a long wait
-            return scan(reader), reader
+            _refuse_if_too_long(descriptor, name)
+            log = Log(scan(reader), reader, name, is_file)
         except UserError:
-            while tee and read():  # the program that writes to us must not lose its output, or die of a closed pipe
-                pass
+            _pass_on_the_rest(read, tee)
             raise
-        finally:
-            if tee:
-                tee.end_line()
+        _pass_on_the_rest(read, tee)
+        return log
 
 
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[int]:
-    if path == "-":
-        if os.isatty(0):
-            complain("reading the log from the terminal: paste it, then press Ctrl-D")
-        yield 0
-        return
-    try:
-        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {reason(error)}") from None
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _reading(descriptor: int, start: bytes, name: str, tee: Tee | None) -> Callable[[], bytes]:
+    """After the end it reads no more, since a terminal would wait for a second Ctrl-D."""
+    is_over = False
+
+    def read() -> bytes:
+        nonlocal start, is_over
+        try:
+            data, start = b"" if is_over else start or os.read(descriptor, CHUNK), b""
+        except OSError as error:
+            is_over = True
+            raise UserError(f"cannot read {name}: {reason(error)}") from None
+        is_over = not data
+        if tee:
+            tee.write(data)
+        return data
+
+    return read
 
 
-def _with_environment(arguments: Namespace, explanation: Explanation, report: LogReport) -> tuple[LogReport, list[str]]:
+def _pass_on_the_rest(read: Callable[[], bytes], tee: Tee | None) -> None:
+    """The program that writes to us must not lose its output, or die of a closed pipe."""
+    if tee:
+        while read():
+            pass
+        tee.end_line()
+
+
+def _refuse_if_too_long(descriptor: int, name: str) -> None:
+    facts = os.fstat(descriptor)
+    if stat.S_ISREG(facts.st_mode) and facts.st_size - os.lseek(descriptor, 0, os.SEEK_CUR) > LARGEST:
+        limit = size_in_words(LARGEST)
+        raise UserError(f"{name} is larger than the limit of {limit}; pipe in its end, as with tail -c 100M")
+
+
+def _with_environment(
+    arguments: Namespace, explanation: Explanation, report: LogReport
+) -> tuple[LogReport, list[str], Plan | None]:
     options = Options(
         require=required_device(explanation),
         unsafe_fixes=arguments.unsafe_fixes,
@@ -112,4 +156,4 @@ def _with_environment(arguments: Namespace, explanation: Explanation, report: Lo
         skipped=[*report.skipped, *diagnosis.report.skipped],
         fix=offer_fix(arguments, diagnosis.plan) if diagnosis.plan else None,
     )
-    return joined, diagnosis.crashes
+    return joined, diagnosis.crashes, diagnosis.plan

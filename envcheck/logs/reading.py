@@ -8,8 +8,10 @@ from itertools import chain
 
 from envcheck.errors import UserError
 from envcheck.logs.notebook import outputs
+from envcheck.userfiles import size_in_words
 
 CHUNK = 256 << 10
+LARGEST = 2 << 30  # of text, once unpacked
 _SAMPLE = 4096
 _GZIP = b"\x1f\x8b\x08"
 _ARCHIVES = {
@@ -47,7 +49,15 @@ class Reader:
         if start.startswith(codecs.BOM_UTF8):
             start, chunks = _peek(chain([next(chunks).removeprefix(codecs.BOM_UTF8)], chunks))
         self.is_notebook = bool(_NOTEBOOK.match(start))
-        yield from outputs(chunks) if self.is_notebook else chunks
+        yield from outputs(self._limited(chunks)) if self.is_notebook else self._limited(chunks)
+
+    def _limited(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        size = 0
+        for chunk in chunks:
+            if (size := size + len(chunk)) > LARGEST:
+                self.damage = f"it is longer than the limit of {size_in_words(LARGEST)}"
+                return
+            yield chunk
 
     def _inflated(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         """Member after member, and as far as a damaged one goes: a job that was killed leaves its file cut short."""

@@ -1,19 +1,11 @@
 """The report of `run`, with a sentence on what the log shows."""
 
-from collections.abc import Iterator
-
 from envcheck.logs.analysis import Explanation
 from envcheck.logs.scan import Scan
-from envcheck.report.model import Report, Skipped
-from envcheck.report.text import Line, report_lines
+from envcheck.report.model import LogReport, Skipped
 from envcheck.text import counted
 
 _NO_CAUSE = "The log shows no environment cause"
-
-
-class LogReport(Report, frozen=True, kw_only=True):
-    cause: str | None  # the code of the log's own root cause
-    verdict: str
 
 
 def log_report(explanation: Explanation, name: str, log: Scan) -> LogReport:
@@ -41,10 +33,3 @@ def _without_cause(explanation: Explanation, lines: int) -> str:
     if not explanation.findings:
         return f"{_NO_CAUSE} that envcheck knows"
     return f"{_NO_CAUSE}, only {'harmless lines' if explanation.findings[0].severity == 'note' else 'a doubt'}"
-
-
-def log_report_lines(report: LogReport, cwd: str) -> Iterator[Line]:
-    lines = report_lines(report, cwd)
-    yield next(lines)
-    yield Line("✗ ", "bold red", report.verdict, 2) if report.cause else Line("✓ ", "bold green", report.verdict, 2)
-    yield from lines

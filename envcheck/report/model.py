@@ -1,6 +1,6 @@
 """The report's types. Their fields are the JSON's keys, which programs rely on: add, but never change or remove."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -54,3 +54,30 @@ class Report(Struct, frozen=True, kw_only=True):
     skipped: list[Skipped]
     fix: Fix | None = None
     applied: Fix | None = None  # what --apply ran before this diagnosis
+    settings: str | None = None  # the file that stood in for flags
+
+    def render(self, format: str = "text") -> str:
+        """As `--format` prints it: text, json, junit, github or markdown."""
+        from envcheck.report.formats import render
+
+        only_warned = not self.ok and all(finding.severity != "error" for finding in self.findings)
+        return render(self, format, strict=only_warned)
+
+    def __str__(self) -> str:
+        return self.render().rstrip("\n")
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_markdown_(self) -> str:
+        return self.render("markdown")
+
+    def _repr_html_(self) -> str:
+        from envcheck.report.html import to_html
+
+        return to_html(self)
+
+
+class LogReport(Report, frozen=True, kw_only=True):
+    cause: str | None  # the code of the log's own root cause
+    verdict: str

@@ -1,9 +1,10 @@
 """Writing to a terminal or a pipe, in whatever encoding it has."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable
-from typing import TextIO
+from typing import Literal, TextIO
 
 import msgspec
 
@@ -23,6 +24,10 @@ def complain(message: str) -> None:
     print(f"envcheck: {printable(message)}", file=sys.stderr)
 
 
+def plain_text(lines: Iterable[Line]) -> str:
+    return "".join(f"{line.label}{line.text}\n" for line in map(safe, lines))
+
+
 def write_lines(lines: Iterable[Line], stream: TextIO) -> None:
     """Colour and folding on a terminal; in a pipe, each line whole, so that it can be searched."""
     shown = [safe(line) for line in lines]
@@ -31,7 +36,7 @@ def write_lines(lines: Iterable[Line], stream: TextIO) -> None:
     if stream.isatty():
         _to_terminal(shown, stream)
     else:
-        stream.write("".join(f"{line.label}{line.text}\n" for line in shown))
+        stream.write(plain_text(shown))
 
 
 def _to_terminal(lines: list[Line], stream: TextIO) -> None:
@@ -40,7 +45,9 @@ def _to_terminal(lines: list[Line], stream: TextIO) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    console = Console(file=stream, highlight=False, soft_wrap=True)
+    # With NO_COLOR, rich would still send the escapes for bold and dim.
+    colours: Literal["auto"] | None = None if os.environ.get("NO_COLOR") else "auto"
+    console = Console(file=stream, highlight=False, soft_wrap=True, color_system=colours)
     for line in lines:
         whole = line.label + line.text
         if line.hang is not None:  # a path is never broken, so that it can be copied

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envcheck.report.model import Finding, Fix, Report, Stack
+from envcheck.report.model import Finding, Fix, LogReport, Report, Stack
 from envcheck.text import counted, listing, printable
 
 _COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
@@ -21,25 +21,65 @@ class Line(NamedTuple):
 
 
 def report_lines(report: Report, cwd: str = "") -> Iterator[Line]:
+    yield from opening_lines(report)
+    for finding in report.findings:
+        yield Line()
+        yield from _finding(finding, cwd)
+    yield from closing_lines(report, cwd)
+
+
+def subject(report: Report, separator: str = " · ") -> str:
+    names = [f"{stack.distribution} {stack.version or ''}".strip() for stack in report.stacks]
+    return separator.join([*names, *report.environment])
+
+
+def opening_lines(report: Report) -> Iterator[Line]:
     if report.applied:
         yield Line("Applied: ", "bold", "; ".join(report.applied.steps), 2)
         yield Line()
-    names = [f"{stack.distribution} {stack.version or ''}".strip() for stack in report.stacks]
-    yield Line(" · ".join([*names, *report.environment]), "bold")
+    yield Line(subject(report), "bold")
+    if isinstance(report, LogReport):
+        yield Line(*(("✗ ", "bold red") if report.cause else ("✓ ", "bold green")), report.verdict, 2)
     yield from (_verdict(stack, report) for stack in report.stacks)
-    for finding in report.findings:
-        yield Line()
-        yield from _finding(finding)
+
+
+def skipped_by_reason(report: Report) -> dict[str, list[str]]:
     reasons: dict[str, list[str]] = {}
     for skipped in report.skipped:
         reasons.setdefault(skipped.reason, []).append(skipped.check)
-    yield from [Line()] * bool(reasons)
-    for reason, checks in reasons.items():
+    return reasons
+
+
+def closing_lines(report: Report, cwd: str) -> Iterator[Line]:
+    yield from [Line()] * bool(report.skipped or report.settings)
+    for reason, checks in skipped_by_reason(report).items():
         yield Line("skipped: ", "dim", f"{listing(checks, 8)} ({reason})", 2)
+    if report.settings:
+        yield Line("settings: ", "dim", _from(cwd, report.settings), None)
+    yield from fix_lines(report, cwd)
+
+
+def fix_lines(report: Report, cwd: str) -> Iterator[Line]:
     if report.fix:
         yield from _fix(report.fix, cwd)
     elif report.applied:
         yield from _afterwards(report.applied)
+
+
+def file_and_line(finding: Finding) -> tuple[str, str]:
+    """Either may be empty."""
+    file, _, line = (finding.location or "").rpartition(":")
+    return (file, line) if file and line.isascii() and line.isdecimal() else (finding.location or "", "")
+
+
+def details(finding: Finding) -> str:
+    """The message and all that follows it, as safe lines, for the forms that carry the code and the place apart."""
+    lines = [Line(text=finding.message), *_body(finding)]
+    return "\n".join(line.label + line.text for line in map(safe, lines))
+
+
+def _from(cwd: str, path: str) -> str:
+    return path.removeprefix(cwd + os.sep) if cwd else path
 
 
 def _verdict(stack: Stack, report: Report) -> Line:
@@ -50,8 +90,15 @@ def _verdict(stack: Stack, report: Report) -> Line:
     return Line(mark, style, stack.verdict, 2)
 
 
-def _finding(finding: Finding) -> Iterator[Line]:
+def _finding(finding: Finding, cwd: str) -> Iterator[Line]:
     yield Line(f"{finding.severity}[{finding.code}] ", _COLOURS[finding.severity], finding.message, 2)
+    file, line = file_and_line(finding)
+    if line:
+        yield Line("  at ", "dim", f"{_from(cwd, file)}:{line}", None)
+    yield from _body(finding)
+
+
+def _body(finding: Finding) -> Iterator[Line]:
     yield from (Line("    ", "", line, 6) for line in finding.evidence)
     yield from (Line("       " if index else "  fix: ", "green", line, 9) for index, line in enumerate(finding.advice))
 
@@ -60,7 +107,8 @@ def _fix(fix: Fix, cwd: str) -> Iterator[Line]:
     if fix.project_lines:
         yield Line()
         locks = listing(map(os.path.basename, fix.lock_files))
-        yield Line(text=f"This project is locked ({locks}). Add these to it, or a sync will undo the fix:")
+        locked = f"This project is locked ({locks}). Add these to it, or a sync will undo the fix:"
+        yield Line(text=locked if locks else "Add these lines:")
         yield from (Line("    ", "", line, None) for line in fix.project_lines)
     if fix.dockerfile:
         yield Line()

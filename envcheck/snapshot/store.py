@@ -2,25 +2,27 @@
 
 import json
 import re
-import sys
 
 import msgspec
 
 from envcheck.errors import UserError, reason
 from envcheck.snapshot.facts import FORMAT, Snapshot
-from envcheck.userfiles import decode_text
+from envcheck.userfiles import decode_text, read_whole
+
+LARGEST = 32 << 20
 
 
 def load_snapshot(path: str) -> Snapshot:
     """`-` is standard input. A Markdown fence around the JSON, as in a bug report, is passed over."""
     try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb") as file:
-            text = decode_text(file.read()).strip()
+        text = decode_text(read_whole(path, LARGEST)).strip()
     except (OSError, UnicodeError) as error:
         raise UserError(f"cannot read the snapshot {path}: {reason(error)}") from None
     try:
-        document = json.loads(re.sub(r"\A```\w*|```\Z", "", text))
-    except (ValueError, RecursionError) as error:
+        document = json.loads(re.sub(r"\A```\w*", "", text, count=1).removesuffix("```"))
+    except RecursionError:
+        raise UserError(f"{path} is not a snapshot: its JSON is nested too deeply") from None
+    except ValueError as error:
         raise UserError(
             f"{path} is not a snapshot: " + (f"its JSON is broken or cut short: {error}" if text else "it is empty")
         ) from None

@@ -1,0 +1,84 @@
+"""The report as Markdown, for a bug report, a job summary or a notebook."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from envcheck import __version__
+from envcheck.report.model import Finding, LogReport, Report
+from envcheck.report.output import plain_text
+from envcheck.report.text import fix_lines, skipped_by_reason, subject
+from envcheck.text import listing, printable
+
+# A backslash does not stop GitHub from making mentions, links, emoji or mathematics. Only a code span does.
+_ACTIVE = re.compile(r"[\\`*_\[\]<>&|~#@$]|:\S|www\.|\bGH-\d", re.IGNORECASE)
+_QUOTED_OR_WORD = re.compile(r"(?P<code>\(?`[^`]+`)[.,:;)]*(?!\S)|(?P<word>\S*[^\s.,:;])[.,:;]*")
+
+
+def to_markdown(report: Report, cwd: str = "", crashes: Sequence[str] = ()) -> str:
+    return "\n\n".join(_blocks(report, cwd, crashes)) + "\n"
+
+
+def _blocks(report: Report, cwd: str, crashes: Sequence[str]) -> Iterator[str]:
+    yield f"### envcheck {__version__}: {'passed' if report.ok else 'failed'}"
+    verdicts = [report.verdict] if isinstance(report, LogReport) else []
+    facts = [("Checked", subject(report, "; ")), *[("Settings", report.settings or "")] * bool(report.settings)]
+    facts += [("Applied", step) for step in (report.applied.steps if report.applied else [])]
+    facts += [("Verdict", verdict) for verdict in [*verdicts, *(stack.verdict for stack in report.stacks)]]
+    yield _items([*facts, *(("Could not finish", crash) for crash in crashes)])
+    for finding in report.findings:
+        yield from _finding(finding)
+    if reasons := skipped_by_reason(report):
+        yield "#### Skipped"
+        yield "\n".join(f"- {listing(map(_code, checks), 8)}: {_inline(why)}" for why, checks in reasons.items())
+    rest = plain_text(fix_lines(report, cwd)).strip("\n")
+    if report.fix or rest:
+        yield "#### Repair"
+    if report.fix and report.fix.steps:
+        yield _items((f"Step {number}", step) for number, step in enumerate(report.fix.steps, 1))
+    if rest:
+        yield _fenced(rest.split("\n"))
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    yield f"#### {finding.severity.capitalize()}: {_code(finding.code)}"
+    yield f"{_code(finding.location) + ': ' if finding.location else ''}{_sentence(finding.message)}"
+    if finding.evidence:
+        yield _fenced(finding.evidence)
+    if finding.advice:
+        yield "**Fix:**"
+        yield "\n".join(f"- {_sentence(line)}" for line in finding.advice)
+
+
+def _items(pairs: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- **{label}:** {_inline(text)}" for label, text in pairs)
+
+
+def _sentence(text: str) -> str:
+    """For the start of a line, where a dash, a number or spaces would begin a block."""
+    return re.sub(r"^(?:[-+=:]\S*|\d+[.)](?!\S))", lambda word: _code(word[0]), _inline(text).strip())
+
+
+def _inline(text: str) -> str:
+    """Every word that Markdown could act on becomes code, as does a phrase that is in backticks already."""
+
+    def inert(match: re.Match[str]) -> str:
+        if match["code"] or not _ACTIVE.search(match[0]):
+            return match[0]
+        return _code(match["word"]) + match[0][len(match["word"]) :]
+
+    return _QUOTED_OR_WORD.sub(inert, printable(text))
+
+
+def _code(text: str) -> str:
+    text = printable(text)
+    ticks, padding = _more_ticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{padding}{text}{padding}{ticks}"
+
+
+def _fenced(lines: Iterable[str]) -> str:
+    text = "\n".join(map(printable, lines))
+    return f"{_more_ticks(text, 3)}text\n{text}\n{_more_ticks(text, 3)}"
+
+
+def _more_ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
