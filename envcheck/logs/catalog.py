@@ -69,6 +69,13 @@ def removed_names() -> dict[str, dict[str, str]]:
 
 
 @cache
+def keras_names() -> dict[str, frozenset[str]]:
+    """Its public `modules`, and the `names` that they have ever had."""
+    lists = msgspec.toml.decode(_read("keras_names.toml"), type=dict[str, str])
+    return {key: frozenset(words.split()) for key, words in lists.items()}
+
+
+@cache
 def pattern(source: str) -> Pattern:
     return Pattern(source)
 

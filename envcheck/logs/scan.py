@@ -13,6 +13,7 @@ from envcheck.logs.haystack import Haystack
 from envcheck.logs.patterns import Pattern
 from envcheck.logs.quoting import quote
 from envcheck.logs.sieve import Sieve
+from envcheck.logs.slips import is_slip
 
 BLOCK = 128 << 10
 _ALWAYS_READ = 2  # blocks at the start; the last one is always read too
@@ -110,6 +111,13 @@ def _hit(name: str, page: Page, match: re.Match[str]) -> Hit | None:
     column = match.start() - page.starts[index]
     lead = page.lines[index][max(0, column - 1000) : column + 40]
     if signature.code and _NUMBERED_SOURCE.match(lead):  # IPython shows the lines around one that failed
+        return None
+    # The tables of removed names know better, and a package that makes such a slip is caught by the last resorts.
+    if (
+        signature.code.startswith("pins.")
+        and not signature.detail
+        and is_slip(page.text[match.start() : match.start() + 1000])
+    ):
         return None
     end = page.starts[min(page.index(match.end() - 1) + 2, len(page.lines))]
     start = max(min(page.starts[index], match.start() - 20), match.start() - 300, 0)  # a little more, for wrapped lines
