@@ -8,6 +8,8 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
+from types import FrameType
 from typing import NoReturn
 
 from envcheck.arguments import parse
@@ -23,8 +25,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
-        signal.signal(signal.SIGTERM, _interrupt)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, partial(_interrupt, number))
     gc.set_threshold(100_000)  # a run allocates little and is over quickly; collecting would cost a tenth of it
     try:
         try:
@@ -33,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt as interrupt:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
         importlib.import_module("envcheck.collect.child").end_children()
         return _stop(128 + int(interrupt.args[0] if interrupt.args else signal.SIGINT), "interrupted")
     except BrokenPipeError:
@@ -60,8 +64,15 @@ def entry() -> NoReturn:
     os._exit(status)
 
 
-def _interrupt(number: int, _: object) -> None:
-    raise KeyboardInterrupt(number)
+def _interrupt(number: int, _: int, frame: FrameType | None) -> None:
+    """In an import it is put off for a moment, since compiled modules such as msgspec can swallow the exception."""
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    if sys.platform != "win32" and frame:
+        signal.signal(signal.SIGALRM, partial(_interrupt, number))
+        signal.setitimer(signal.ITIMER_REAL, 0.002)
+    else:
+        raise KeyboardInterrupt(number)
 
 
 def _stop(status: int, message: str = "") -> int:

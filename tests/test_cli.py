@@ -93,6 +93,14 @@ def test_interrupt(env, number, status):
     assert (process.returncode, survivors("987.2")) == (status, [])
 
 
+def test_an_interrupt_that_an_import_swallows_still_counts(env):
+    (env.work / "greedy.py").write_text(
+        "import signal\ntry:\n    signal.raise_signal(signal.SIGTERM)\nexcept BaseException:\n    pass\n"
+    )
+    code = "import time, envcheck.cli as c; c.parse = lambda _: (__import__('greedy'), time.sleep(30)); c.entry()"
+    assert env.shell(sys.executable, "-c", code).returncode == 143
+
+
 def test_hung_driver(env):
     result = env.stock().plug_in_gpu(on_init="sleep(900)").run("--timeout", "2", "--require", "cuda")
     assert "did not answer within 2 s" in result.text("driver.unresponsive")
