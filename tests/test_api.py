@@ -22,9 +22,10 @@ LOG = "libcudart.so.10.0: cannot open shared object file: No such file or direct
 
 @pytest.fixture
 def broken(env, monkeypatch):
+    env.stock(tensorflow("2.15.1"), "2.1.0")
     monkeypatch.chdir(env.work)
     monkeypatch.setattr(os, "environ", dict(env.variables))
-    return env.stock(tensorflow("2.15.1"), "2.1.0")
+    return env
 
 
 def test_it_agrees_with_the_command_and_leaves_no_trace(broken, monkeypatch, capfd):

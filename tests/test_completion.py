@@ -12,7 +12,7 @@ from tests.support import needs
 
 START = {
     "bash": (["--norc"], 'source ./script; envcheck() { echo "got:$*=end"; }'),
-    "zsh": (["-f"], 'autoload compinit; compinit -uD; source ./script; envcheck() { echo "got:$*=end" }'),
+    "zsh": (["-f"], 'autoload compinit; compinit -uD; eval "$(cat script)"; envcheck() { echo "got:$*=end" }'),
     "fish": (["--no-config"], 'source ./script; function envcheck; echo "got:$argv=end"; end'),
 }
 LINES = {

@@ -9,17 +9,24 @@ import os
 import struct
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import takewhile
+from operator import itemgetter
 from typing import BinaryIO
 
 from envcheck.collect.disk import open_regular
 from envcheck.snapshot.facts import RUNTIME_VERSION, Elf
 
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_RELOCATABLE, _EXECUTABLE, _SHARED = 1, 2, 3
+_GNU_ABI, _PLAIN_ABIS = 3, ((0, 0), (64, 0))  # System V's, and ARM's
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 14, 15, 29
 _GNU_HASH, _VERSYM, _FLAGS_1, _VERDEF, _VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFC, 0x6FFFFFFE
 _NODEFLIB, _WEAK_VERSION, _HIDDEN, _GLOBAL_BINDING = 0x800, 2, 0x8000, 1
-_LARGEST_READ = 64 << 20
-_LONGEST_CHAIN, _LONGEST_STRING = 1 << 16, 1 << 20
+_MOST_TAGS, _MOST_VERSIONS, _MOST_SYMBOLS = 1 << 14, 1 << 15, 1 << 20
+_LONGEST_STRING, _LONGEST_PATH = 1 << 20, 4096
+# Tables can point into each other, so that a small file takes for ever. These hold for all the questions to one file.
+_MOST_STEPS, _MOST_TEXT = 1 << 20, 32 << 20
+_TOO_LARGE = "corrupt, or past the limits on its tables"
 
 
 class Malformed(Exception):
@@ -41,6 +48,7 @@ class ElfFile:
             raise Malformed("empty")
         self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._offsets: dict[int, int] = {}
+        self._version_steps, self._hash_steps, self._text = iter(range(_MOST_VERSIONS)), iter(range(_MOST_STEPS)), 0
         start = self._data[:64]
         if not start.startswith(b"\x7fELF"[: len(start)]):
             raise Malformed("not an ELF file")
@@ -55,13 +63,13 @@ class ElfFile:
         self.machine, _, self._segments_at, _, self._segment_count = self._unpack("H4xWWW8xH", 18)
 
     def _read(self, offset: int, size: int) -> bytes:
-        if not 0 <= size <= _LARGEST_READ:
-            raise Malformed("corrupt")
         if offset + size > self._size:
             raise Malformed("cut short")
         return self._data[offset : offset + size]
 
     def _table(self, layout: str, offset: int, count: int) -> list[tuple[int, ...]]:
+        if count > _MOST_SYMBOLS:
+            raise Malformed(_TOO_LARGE)
         record = _record(layout, self._order, self._word)
         return list(record.iter_unpack(self._read(offset, count * record.size)))
 
@@ -81,8 +89,10 @@ class ElfFile:
     def _dynamic(self) -> list[tuple[int, ...]]:
         for kind, offset, _, size in self._segments:
             if kind == _PT_DYNAMIC:
-                entries = self._table("WW", offset, size // (self.bits // 4))
-                return entries[: next((index for index, (tag, _) in enumerate(entries) if not tag), None)]
+                entries = self._table("WW", offset, min(size // (self.bits // 4), _MOST_TAGS + 1))
+                if len(used := list(takewhile(itemgetter(0), entries))) > _MOST_TAGS:
+                    raise Malformed(_TOO_LARGE)
+                return used
         raise Malformed("not a shared library")
 
     @cached_property
@@ -104,6 +114,9 @@ class ElfFile:
         end = self._data.find(b"\0", offset, offset + _LONGEST_STRING) if offset < self._size else -1
         if end < 0:
             raise Malformed("corrupt")
+        self._text += end - offset
+        if self._text > _MOST_TEXT:
+            raise Malformed(_TOO_LARGE)
         return self._data[offset:end]
 
     def _string(self, index: int) -> str:
@@ -111,13 +124,13 @@ class ElfFile:
 
     def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
         """Records whose last field is the distance to the next."""
-        for _ in range(_LONGEST_CHAIN):
+        for _ in self._version_steps:
             record = self._unpack(layout, offset)
             yield offset, record
             if not record[-1]:
                 return
             offset += record[-1]
-        raise Malformed("corrupt")
+        raise Malformed(_TOO_LARGE)
 
     @cached_property
     def _needed_versions(self) -> dict[int, tuple[str, str, bool]]:
@@ -138,19 +151,33 @@ class ElfFile:
         text = self._string(self._tags[tag]) if tag in self._tags else ""
         return list(dict.fromkeys(text.split(":"))) if text else []
 
+    def _has_sound_header(self) -> bool:
+        """As `open_verify` in elf/dl-load.c. Which ABI versions a GNU object may have depends on the loader's age."""
+        abi, abi_version = self._data[7:9]
+        kind, version, *_, segment_size = self._unpack("H2xI3W6xH", 16)
+        return (
+            (self._data[6], version, segment_size) == (1, 1, 56 if self.bits == 64 else 32)
+            and (abi == _GNU_ABI or (abi, abi_version) in _PLAIN_ABIS)
+            and not any(self._data[9:16])
+            and kind in (_EXECUTABLE, _SHARED)
+        )
+
     def facts(self) -> Elf:
+        if not self._has_sound_header():
+            raise Malformed("not a shared library" if self._unpack("H", 16) == (_RELOCATABLE,) else "corrupt")
         if any(kind == _PT_LOAD and offset + size > self._size for kind, offset, _, size in self._segments):
             raise Malformed("cut short")
         needs: dict[str, list[str]] = {}
         for provider, version, weak in self._needed_versions.values():
             if not weak:
                 needs.setdefault(provider, []).append(version)
-        interpreters = [self._read(offset, size) for kind, offset, _, size in self._segments if kind == _PT_INTERP]
+        places = ((offset, min(size, _LONGEST_PATH)) for kind, offset, _, size in self._segments if kind == _PT_INTERP)
+        interpreter = self._read(*next(places, (0, 0)))  # the kernel takes the first
         has_runpath = _RUNPATH in self._tags
         return Elf(
             bits=self.bits,
             machine=self.machine,
-            interpreter=os.fsdecode(b"".join(interpreters).partition(b"\0")[0]),
+            interpreter=os.fsdecode(interpreter.partition(b"\0")[0]),
             soname=self._string(self._tags[_SONAME]) if _SONAME in self._tags else "",
             needed=[self._string(value) for tag, value in self._dynamic if tag == _NEEDED],
             rpath=[] if has_runpath else self._folders(_RPATH),
@@ -213,12 +240,15 @@ class ElfFile:
         for byte in name:
             wanted = (wanted * 33 + byte) & 0xFFFFFFFF
         start = self._unpack("I", buckets_at + 4 * (wanted % buckets))[0] if buckets else 0
-        for number in range(start, start + _LONGEST_CHAIN) if start >= max(first, 1) else ():
+        if start < max(first, 1):
+            return
+        for number, _ in enumerate(self._hash_steps, start):
             (found,) = self._unpack("I", buckets_at + 4 * (buckets + number - first))
             if found | 1 == wanted | 1:
                 yield number
             if found & 1:
                 return
+        raise Malformed(_TOO_LARGE)
 
     def _sysv_chain(self, name: bytes) -> Iterator[int]:
         start = self._at(_HASH)
@@ -228,11 +258,12 @@ class ElfFile:
             wanted = (wanted << 4) + byte
             wanted = (wanted ^ (wanted & 0xF0000000) >> 24) & 0x0FFFFFFF
         number = self._unpack("I", start + 8 + 4 * (wanted % buckets))[0] if buckets else 0
-        for _ in range(_LONGEST_CHAIN):
+        for _ in self._hash_steps:
             if not number:
                 return
             yield number
             (number,) = self._unpack("I", start + 8 + 4 * (buckets + number))
+        raise Malformed(_TOO_LARGE)
 
 
 def read_elf(path: str) -> Elf:

@@ -15,6 +15,7 @@ _HWCAPS_ENTRY = 1 << 62
 _FLAGS = {(62, 64): 0x303, (183, 64): 0xA03, (21, 64): 0x503, (22, 64): 0x403, (3, 32): 0x003}
 _MARK = "/envcheck-absent"
 _TIMEOUT = 5.0
+_LARGEST_CACHE = 16 << 20
 
 
 def read_loader(program: str, elf: Elf, timeout: float | None) -> Loader:
@@ -44,7 +45,7 @@ class Cache:
     """ld.so.cache, in the old, the new or the combined format. A file that is none of them is an empty cache."""
 
     def __init__(self, program: Elf, subfolders: list[str], path: str = "/etc/ld.so.cache") -> None:
-        self._data = read_bytes(path, 64 << 20)
+        self._data = read_bytes(path, _LARGEST_CACHE)
         self._subfolders = subfolders
         flags = _FLAGS.get((program.machine, program.bits))
         self._entries = [entry for entry in self._read() if flags in (None, entry[0])]
@@ -73,6 +74,6 @@ class Cache:
         for _, _, value, hardware in (entry for entry in self._entries if self._data.startswith(name, entry[1])):
             path = os.fsdecode(self._string(value))
             fits = [rank for rank, sub in enumerate(self._subfolders) if os.path.dirname(path).endswith(f"/{sub}")]
-            if not hardware or fits:
+            if path and (not hardware or fits):  # glibc passes over an entry that points outside the file
                 ranked.append((fits[0] if hardware & _HWCAPS_ENTRY else len(self._subfolders), path))
         return [path for _, path in sorted(ranked, key=lambda entry: entry[0])]

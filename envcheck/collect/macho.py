@@ -8,6 +8,7 @@ import mmap
 import os
 import struct
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from envcheck.collect.disk import open_regular
 from envcheck.snapshot.facts import MachO
@@ -19,7 +20,9 @@ _WEAK_DYLIB, _REEXPORT = 0x80000018, 0x8000001F
 _DYLIBS = (0xC, _WEAK_DYLIB, _REEXPORT, 0x80000023, 0x20)  # in file order, these are what ordinals count
 _TRIES = {0x22: 40, 0x80000022: 40, 0x80000033: 8}  # command: where it keeps the export trie's offset
 _TWO_LEVEL, _UNDEFINED_EXTERNAL, _WEAK_REFERENCE, _FLAT_ORDINAL = 0x80, 0x01, 0x40, 254
-_MOST_SYMBOLS, _DEEPEST_TRIE = 4_000_000, 1024
+_MOST_SLICES, _MOST_COMMANDS, _MOST_SYMBOLS, _LONGEST_STRING = 16, 4096, 1 << 22, 1 << 16
+# Tables can point into each other, so that a small file takes for ever. These hold for all the questions to one file.
+_MOST_STRINGS, _MOST_TEXT = 1 << 19, 32 << 20
 _DAMAGE = (struct.error, IndexError, ValueError, OverflowError)
 
 FLAT = ""  # in place of a library's name: the symbol may come from any
@@ -29,9 +32,9 @@ class MachOFile:
     """A 64-bit file, or the slice of a fat one for the wanted architecture. Damage raises one of `_DAMAGE`."""
 
     def __init__(self, data: mmap.mmap, architecture: str) -> None:
-        self._data, self._start = data, 0
+        self._data, self._start, self._strings, self._text = data, 0, 0, 0
         if data[:4] == _FAT:
-            count = min(struct.unpack_from(">I", data, 4)[0], 16)
+            count = min(struct.unpack_from(">I", data, 4)[0], _MOST_SLICES)
             slices = [struct.unpack_from(">I4xI", data, 8 + 20 * index) for index in range(count)]
             self._start = next((at for kind, at in slices if _ARCHITECTURES.get(kind) == architecture), slices[0][1])
         if data[self._start : self._start + 4] != _THIN:
@@ -39,8 +42,10 @@ class MachOFile:
         self._cpu, count, self._flags = self._unpack("4xI8xI4xI", 0)
         self._commands: list[tuple[int, int]] = []
         offset = 32
-        for _ in range(min(count, 4096)):
+        for _ in range(count):
             kind, size = self._unpack("II", offset)
+            if size < 8 or count > _MOST_COMMANDS:
+                raise ValueError
             self._commands.append((kind, offset))
             offset += size
 
@@ -49,8 +54,10 @@ class MachOFile:
 
     def _bytes(self, offset: int) -> bytes:
         start = self._start + offset
-        end = self._data.find(b"\0", start, start + (1 << 16))
-        if end < 0:
+        end = self._data.find(b"\0", start, start + _LONGEST_STRING)
+        self._strings += 1
+        self._text += end - start
+        if end < 0 or self._strings > _MOST_STRINGS or self._text > _MOST_TEXT:
             raise ValueError
         return self._data[start:end]
 
@@ -64,7 +71,7 @@ class MachOFile:
                 return MachO(fault="cut short")
         places = {_BUILD_VERSION: 12, _VERSION_MIN: 8}
         minimums = [self._unpack("I", offset + places[kind])[0] for kind, offset in self._commands if kind in places]
-        weak = self._names(_WEAK_DYLIB)
+        weak = set(self._names(_WEAK_DYLIB))
         return MachO(
             architecture=_ARCHITECTURES.get(self._cpu, hex(self._cpu)),
             install_name="".join(self._names(_ID_DYLIB)),
@@ -77,10 +84,12 @@ class MachOFile:
     def imports(self) -> Iterator[tuple[str, bytes]]:
         """Each symbol that must be bound, after the library that must export it."""
         libraries = self._names(*_DYLIBS)
-        for offset in (offset for kind, offset in self._commands if kind == _SYMTAB):
+        for offset in [offset for kind, offset in self._commands if kind == _SYMTAB][:1]:
             table, count, strings = self._unpack("III", offset + 8)
+            if count > _MOST_SYMBOLS:
+                raise ValueError
             start = self._start + table
-            entries = self._data[start : start + 16 * min(count, _MOST_SYMBOLS)]
+            entries = self._data[start : start + 16 * count]
             for name, kind, description in struct.iter_unpack("<IBxH8x", entries):
                 ordinal = description >> 8 if self._flags & _TWO_LEVEL else _FLAT_ORDINAL
                 if kind & 0xEF == _UNDEFINED_EXTERNAL and not description & _WEAK_REFERENCE:
@@ -99,13 +108,14 @@ class MachOFile:
                 return value, offset + index + 1
         raise ValueError
 
-    def exports(self, name: bytes) -> bool:
+    @cached_property
+    def _trie(self) -> int | None:
         tries = (self._unpack("II", offset + _TRIES[kind]) for kind, offset in self._commands if kind in _TRIES)
-        root = next((start for start, size in tries if size), None)
-        node = root
-        for _ in range(_DEEPEST_TRIE):
-            if root is None or node is None:
-                break
+        return next((start for start, size in tries if size), None)
+
+    def exports(self, name: bytes) -> bool:
+        root = node = self._trie
+        while root is not None and node is not None:  # each step reads a string, so the limit on those ends a loop
             terminal, offset = self._number(node)
             if terminal and not name:
                 return True
@@ -113,9 +123,8 @@ class MachOFile:
             for _ in range(self._data[self._start + offset - 1]):
                 edge = self._bytes(offset)
                 child, offset = self._number(offset + len(edge) + 1)
-                if name.startswith(edge) and (
-                    edge or not name
-                ):  # ld64 ends a name that starts another in an empty edge
+                # ld64 ends a name that starts another in an empty edge.
+                if name.startswith(edge) and (edge or not name):
                     name, node = name[len(edge) :], root + child
                     break
         return False

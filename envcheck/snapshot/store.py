@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 import msgspec
 
@@ -10,6 +11,7 @@ from envcheck.snapshot.facts import FORMAT, Snapshot
 from envcheck.userfiles import decode_text, read_whole
 
 LARGEST = 32 << 20
+_DEEPEST_PATH = 200
 
 
 def load_snapshot(path: str) -> Snapshot:
@@ -21,7 +23,7 @@ def load_snapshot(path: str) -> Snapshot:
     try:
         document = json.loads(re.sub(r"\A```\w*", "", text, count=1).removesuffix("```"))
     except RecursionError:
-        raise UserError(f"{path} is not a snapshot: its JSON is nested too deeply") from None
+        raise UserError(f"{path} is not a snapshot: its JSON is broken, or nested too deeply") from None
     except ValueError as error:
         raise UserError(
             f"{path} is not a snapshot: " + (f"its JSON is broken or cut short: {error}" if text else "it is empty")
@@ -35,9 +37,25 @@ def load_snapshot(path: str) -> Snapshot:
             f"{path} is a snapshot of format {version}, and this envcheck reads format {FORMAT}; upgrade it"
         )
     try:
-        return msgspec.convert(document, Snapshot)
+        snapshot = msgspec.convert(document, Snapshot)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise UserError(f"the snapshot {path} is corrupt: {error}") from None
+    for fault in _impossible(snapshot, text):
+        raise UserError(f"the snapshot {path} is corrupt: {fault}")
+    return snapshot
+
+
+def _impossible(snapshot: Snapshot, text: str) -> Iterator[str]:
+    """Values of the right type that no collector gives, and that the checks count on never meeting."""
+    if any(piece.count("/") > _DEEPEST_PATH for piece in re.split(r'[":; ]|\\n', text)):
+        yield f"it has a path deeper than the limit of {_DEEPEST_PATH} folders"
+    for build in snapshot.builds:
+        for value in [*build.machine_code, *build.ptx]:
+            if not re.fullmatch(r"[0-9]+\.[0-9]+[a-z]?", value):
+                yield f"builds: {value[:40]!r} is not a compute capability"
+        for value in filter(None, (build.cuda_version, build.cudnn_version)):
+            if not re.match("[0-9]", value):
+                yield f"builds: {value[:40]!r} is not a version"
 
 
 def is_snapshot(data: bytes) -> bool:

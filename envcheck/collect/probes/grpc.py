@@ -51,26 +51,35 @@ def device_types(host: str, port: int, timeout: float, reached: Callable[[str], 
     socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     reached("tcp")
     with socket.create_connection((host, port), timeout) as connection:
-        reached("http2")
-        connection.sendall(_PREFACE + frame(_SETTINGS, 0, 0))
-        frames, reply = _frames(connection), b""
-        next(frames)
-        reached("worker")
-        connection.sendall(frame(_SETTINGS, _ACK, 0) + _request())
-        for kind, flags, payload in frames:
-            if kind == _PING and not flags & _ACK:
-                connection.sendall(frame(_PING, _ACK, 0, payload))
-            elif kind in (_RESET, _GO_AWAY):
-                raise NotAWorker("it refused the request")
-            elif kind == _DATA:
-                reply += payload[1 : len(payload) - payload[0]] if flags & _PADDED and payload else payload
-            if kind in (_DATA, _HEADERS) and flags & _END_STREAM:
-                break
+        return ask(connection, reached)
+
+
+def ask(connection: socket.socket, reached: Callable[[str], None]) -> list[str]:
+    reached("http2")
+    connection.sendall(_PREFACE + frame(_SETTINGS, 0, 0))
+    frames, reply = _frames(connection), b""
+    next(frames)
+    reached("worker")
+    connection.sendall(frame(_SETTINGS, _ACK, 0) + _request())
+    for kind, flags, payload in frames:
+        if kind == _PING and not flags & _ACK:
+            connection.sendall(frame(_PING, _ACK, 0, payload))
+        elif kind == _RESET or (kind == _GO_AWAY and not _is_graceful(payload)):
+            raise NotAWorker("it refused the request")
+        elif kind == _DATA:
+            reply += payload[1 : len(payload) - payload[0]] if flags & _PADDED and payload else payload
+        if kind in (_DATA, _HEADERS) and flags & _END_STREAM:
+            break
     if not reply:
         raise NotAWorker("it speaks HTTP/2, but has no TensorFlow worker service")
     if len(reply) < 5 or reply[0] or len(reply) != 5 + int.from_bytes(reply[1:5], "big"):
         raise NotAWorker("its reply is not a gRPC message")
     return [kind.decode(errors="replace")[:32] for device in _fields(reply[5:], 1) for kind in _fields(device, 2)]
+
+
+def _is_graceful(go_away: bytes) -> bool:
+    """It names no error, and a last stream that includes ours, which may then still be answered (RFC 9113, 6.8)."""
+    return any(go_away[:4]) and go_away[4:8] == bytes(4)
 
 
 def _fields(message: bytes, wanted: int) -> Iterator[bytes]:

@@ -1,0 +1,154 @@
+"""What the fuzzers try: for each parser, samples from its own tests, and what must hold for any bytes at all."""
+
+import contextlib
+import io
+import json
+import random
+import subprocess
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+from envcheck.case import Options
+from envcheck.collect.elf import read_elf
+from envcheck.collect.ldso import Cache
+from envcheck.collect.machine import Machine
+from envcheck.collect.macho import FLAT, read_macho, unbound_symbols
+from envcheck.collect.probes.grpc import NotAWorker, ask, frame
+from envcheck.diagnose import diagnose
+from envcheck.errors import UserError
+from envcheck.fix.script import render
+from envcheck.fix.summary import summarize
+from envcheck.report.output import to_json
+from envcheck.snapshot.facts import Elf
+from envcheck.snapshot.files import Files
+from envcheck.snapshot.store import load_snapshot
+from tests.support.compiling import compile_library, search_path
+from tests.support.isolation import LDCONFIG
+from tests.support.macho import dylib
+from tests.support.servers import SETTINGS, status_reply
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def elf_samples(folder):
+    (folder / "versions").write_text("V1 { global: f; }; V2 { global: given; } V1;")
+    source = "int puts(), absent(); int given() { return 0; } int f() { return puts() + absent(); }"
+    small = ["-s", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro", f"-Wl,--version-script={folder}/versions"]
+    below = compile_library(folder / "libbelow.so.1", source, flags=small)
+    flags = [*small[:2], "-Wl,--hash-style=sysv", *search_path("RPATH", "$ORIGIN", "/a")]
+    above = compile_library(folder / "libabove.so.1", "int given(); int g() { return given(); }", [below], flags=flags)
+    return [below.read_bytes(), above.read_bytes()]
+
+
+def try_elf(folder, data):
+    (path := folder / "input").write_bytes(data)
+    elf = read_elf(str(path))
+    assert elf.fault or elf.bits in (32, 64)
+    machine = Machine("", None, {})
+    machine.undefined(str(path), [str(folder / "libbelow.so.1")])
+    assert machine.undefined(str(folder / "libabove.so.1"), [str(path)]) in ([], ["given"])
+
+
+def macho_samples(folder):
+    thin = dylib("@rpath/a", ["@rpath/a", "b"], [("_one", 1), ("_two", 254), ("_weak", 2, 0x40)], ["_one", "_other"])
+    (folder / "sample").write_bytes(thin)
+    return [thin, bytes.fromhex("cafebabe 00000001 0100000c 00000000 0000001c 00000000 00000000") + thin]
+
+
+def try_macho(folder, data):
+    path, sample = str(folder / "input"), str(folder / "sample")
+    Path(path).write_bytes(data)
+    macho = read_macho(path, "arm64")
+    assert macho.fault or macho.architecture
+    unbound_symbols(path, {"@rpath/a": [sample], FLAT: [sample, path]}, "arm64")
+    assert set(unbound_symbols(sample, {"@rpath/a": [path], FLAT: [path]}, "arm64")) <= {"_one", "_two"}
+
+
+def cache_samples(folder):
+    """Real caches in each format, cut down to a few libraries by a root of their own."""
+    for place in ("lib", "lib/glibc-hwcaps/x86-64-v2"):
+        (folder / place).mkdir(parents=True)
+        compile_library(folder / place / "libone.so.1")
+    (folder / "conf").write_text("/lib\n")
+    for kind in ("old", "compat", "new"):
+        subprocess.run([LDCONFIG, "-X", "-i", "-r", folder, "-f", "/conf", "-c", kind, "-C", f"/{kind}"], check=True)
+    return [(folder / kind).read_bytes() for kind in ("old", "compat", "new")]
+
+
+def try_cache(folder, data):
+    (path := folder / "input").write_bytes(data)
+    for found in Cache(Elf(bits=64, machine=62), ["glibc-hwcaps/x86-64-v2"], str(path)).paths("libone.so.1"):
+        assert found and "\0" not in found
+
+
+def reply_samples(folder):
+    padded = frame(0, 9, 1, b"\2" + b"\0\0\0\0\7" + b"\n\5\x12\3TPU" + b"\0\0")
+    return [SETTINGS + status_reply(b"CPU", b"TPU"), SETTINGS + frame(6, 0, 0, bytes(8)) + padded, b"HTTP/1.1 400 Bad"]
+
+
+def try_reply(folder, data):
+    connection = SimpleNamespace(makefile=lambda mode: io.BytesIO(data), sendall=len)
+    with contextlib.suppress(NotAWorker):
+        assert all(len(kind) <= 32 for kind in ask(connection, len))
+
+
+def snapshot_samples(folder):
+    """The input is a recipe, since changed bytes would seldom get past the JSON: a file, flags, and then edits."""
+    return [bytes([number, number, *range(number, number + 8)]) for number in range(len(_stored()))]
+
+
+@cache
+def _stored():
+    return [path.read_text() for path in sorted(STORED.glob("format1_*.json"))]
+
+
+_ODD = {
+    str: ["", " ", "x", "/", "..", "a/b", "/a\n/b", "\0", "\udcff", "\ud800", "1", "1.", "0.0", "999.9", "-1", "²"],
+    int: [0, -1, 1, 3, 32, 100, 803, 1 << 70],
+    float: [0.0, -1.0, float("nan"), float("inf")],
+    bool: [False, True],
+}
+_ODD[str] += ["9" * 5000, "/a" * 3000, "-> .", "-> /", "absent", "folder", "file", "x; extra ==", "x[", "Darwin"]
+_ODD[str] += ["Windows", "folder", "conda", "system", "tensorflow", "torch", "jax", "grpc://[", "$ORIGIN", "'$(x)"]
+_FLAGS = [{}, {"build": True}, {"strict": True, "unsafe_fixes": True}, {"cpu_venv": "/new"}]
+_FLAGS += [{"require": device} for device in ("cpu", "cuda", "metal", "tpu", "rocm")]
+
+
+def edited_snapshot(data):
+    document = json.loads(_stored()[data[0] % len(_stored())])
+    for start in range(2, min(len(data), 34), 4):
+        chance, holder = random.Random(data[start : start + 4]), document
+        while True:  # level by level, so that a large table draws no more edits than a small one
+            key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+            if not (isinstance(holder[key], dict | list) and holder[key] and chance.random() < 0.9):
+                break
+            holder = holder[key]
+        if type(value := holder[key]) in _ODD and chance.random() < 0.85:
+            holder[key] = chance.choice(_ODD[type(value)])
+        elif isinstance(holder, list) and chance.random() < 0.5:
+            holder.append(value)
+        elif holder is not document or len(holder) > 1:
+            del holder[key]
+    return document
+
+
+def try_snapshot(folder, data):
+    """Refused in words, or judged with no check crashing."""
+    data = data.ljust(2, b"\0")
+    (path := folder / "input").write_text(json.dumps(edited_snapshot(data)))
+    with contextlib.suppress(UserError):
+        snapshot = load_snapshot(str(path))
+        diagnosis = diagnose(snapshot, Files(snapshot.lookups), Options(**_FLAGS[data[1] % len(_FLAGS)]))
+        assert not diagnosis.crashes, diagnosis.crashes
+        assert diagnosis.report.render().encode()
+        assert diagnosis.plan is None or (render(diagnosis.plan) and to_json(summarize(diagnosis.plan, None)))
+
+
+TARGETS = {
+    "elf": (elf_samples, try_elf),
+    "macho": (macho_samples, try_macho),
+    "cache": (cache_samples, try_cache),
+    "reply": (reply_samples, try_reply),
+    "snapshot": (snapshot_samples, try_snapshot),
+}
