@@ -115,7 +115,9 @@ class MachOFile:
 
     def exports(self, name: bytes) -> bool:
         root = node = self._trie
-        while root is not None and node is not None:  # each step reads a string, so the limit on those ends a loop
+        for _ in range(len(name) + 3):  # each step but the last two uses up some of the name
+            if root is None or node is None:
+                return False
             terminal, offset = self._number(node)
             if terminal and not name:
                 return True
@@ -127,7 +129,7 @@ class MachOFile:
                 if name.startswith(edge) and (edge or not name):
                     name, node = name[len(edge) :], root + child
                     break
-        return False
+        raise ValueError
 
 
 @contextlib.contextmanager
