@@ -81,9 +81,10 @@ def test_only_a_graceful_goodbye_leaves_the_call_open():
     [
         ("machine_code", ["a/b"], "compute capability"),
         ("cudnn_version", ".", "version"),
+        ("folder", "\ud800", "half of a character"),
         ("folder", "/a" * 999, "deep"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_snapshot_values_that_crashed_a_check(tmp_path, key, value, words):
     document = json.loads((STORED / "format1_cuda.missing-library_wheels.json").read_text())

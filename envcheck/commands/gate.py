@@ -1,4 +1,4 @@
-"""`envcheck run -- COMMAND`: check, and on a pass become the command, as if envcheck had never been there."""
+"""`envcheck run -- COMMAND`: on a pass, become the command, as if envcheck had never been there."""
 
 import contextlib
 import errno
@@ -13,8 +13,6 @@ from typing import NoReturn
 
 from envcheck.collect.disk import programs, read_bytes
 from envcheck.commands.doctor import Result, present
-from envcheck.commands.run import consult
-from envcheck.commands.unforked import without_forking
 from envcheck.errors import UserError, reason
 from envcheck.fix.actions import changed_variables
 from envcheck.report.output import complain
@@ -22,13 +20,9 @@ from envcheck.report.output import complain
 NOT_EXECUTABLE, NOT_FOUND = 126, 127
 
 
-def guard(arguments: Namespace) -> int:
+def hand_over(arguments: Namespace, result: Result) -> int:
+    """Report, and return only if the command is not started."""
     command = arguments.then
-    if arguments.cpu_venv is not None:
-        raise UserError("--cpu-venv cannot be used with a command, which would not run in the new environment")
-    arguments.no_fix_script = arguments.fix_script is None
-    with without_forking():
-        result = consult(arguments)
     applied = result.plan if result.report.applied and result.report.ok else None
     with contextlib.suppress(OSError):  # a log that is closed or full is no reason to stop a job
         present(arguments, result)

@@ -7,6 +7,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from envcheck.collect.launch import Probes, variables_for
+from envcheck.errors import UserError
 
 if TYPE_CHECKING:
     from envcheck.commands.doctor import Result
@@ -14,14 +15,25 @@ if TYPE_CHECKING:
 
 def main(arguments: Namespace) -> int:
     if arguments.then:
-        from envcheck.commands.gate import guard
-
-        return guard(arguments)
+        return _gate(arguments)
     result = consult(arguments)
     from envcheck.commands.doctor import present
 
     present(arguments, result)
     return result.status
+
+
+def _gate(arguments: Namespace) -> int:
+    from envcheck.commands.unforked import without_forking
+
+    if arguments.cpu_venv is not None:
+        raise UserError("--cpu-venv cannot be used with a command, which would not run in the new environment")
+    arguments.no_fix_script = arguments.fix_script is None
+    with without_forking():
+        result = consult(arguments)
+    from envcheck.commands.gate import hand_over
+
+    return hand_over(arguments, result)
 
 
 def consult(arguments: Namespace) -> Result:

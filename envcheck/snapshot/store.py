@@ -49,9 +49,14 @@ def _impossible(snapshot: Snapshot, text: str) -> Iterator[str]:
     """Values of the right type that no collector gives, and that the checks count on never meeting."""
     if any(piece.count("/") > _DEEPEST_PATH for piece in re.split(r'[":; ]|\\n', text)):
         yield f"it has a path deeper than the limit of {_DEEPEST_PATH} folders"
+    if snapshot.host.system != "Windows" and "\\ud" in text.lower():
+        try:
+            json.dumps(msgspec.to_builtins(snapshot), ensure_ascii=False).encode("utf-8", "surrogateescape")
+        except UnicodeError:
+            yield "it has half of a character, which no file name can hold"
     for build in snapshot.builds:
         for value in [*build.machine_code, *build.ptx]:
-            if not re.fullmatch(r"[0-9]+\.[0-9]+[a-z]?", value):
+            if not re.fullmatch(r"[0-9]+\.[0-9]+", value):
                 yield f"builds: {value[:40]!r} is not a compute capability"
         for value in filter(None, (build.cuda_version, build.cudnn_version)):
             if not re.match("[0-9]", value):
