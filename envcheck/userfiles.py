@@ -37,7 +37,7 @@ def opened(path: str, patience: float | None = PATIENCE) -> Iterator[tuple[int, 
     try:
         facts, start = os.fstat(descriptor), b""
         is_device = stat.S_ISCHR(facts.st_mode) or stat.S_ISBLK(facts.st_mode)
-        if is_device and not os.isatty(descriptor) and facts.st_rdev != os.stat(os.devnull).st_rdev:
+        if is_device and not os.isatty(descriptor) and not _is_null(facts):
             raise OSError("it is a device, not a file")
         if is_polled and sys.platform != "win32":
             start = _await_writer(descriptor, patience) if stat.S_ISFIFO(facts.st_mode) else b""
@@ -46,6 +46,10 @@ def opened(path: str, patience: float | None = PATIENCE) -> Iterator[tuple[int, 
     finally:
         if path != "-":
             os.close(descriptor)
+
+
+def _is_null(device: os.stat_result) -> bool:
+    return sys.platform == "win32" or device.st_rdev == os.stat(os.devnull).st_rdev
 
 
 def _await_writer(descriptor: int, patience: float | None) -> bytes:

@@ -39,6 +39,12 @@ def test_a_failure_starts_nothing_and_writes_nothing(env, flags):
         assert "pins.numpy" in result.errors and "did not start touch" in result.errors
 
 
+def test_a_file_can_gate_its_own_install(env):
+    (env.work / "pins.txt").write_text("tensorflow==2.15.1\nnumpy==2.1.0\n")
+    result = env.envcheck("run", "--requirements", "pins.txt", "--python-version", "3.11", "--", "touch", "started")
+    assert result.status == 1 and result.errors.endswith("did not start touch\n")
+
+
 def test_a_script_is_written_where_asked_for(env):
     env.stock(fake.tensorflow("2.15.1"), "2.1.0").envcheck("run", "--fix-script", "fix.sh", "--", "touch", "started")
     assert os.listdir(env.work) == ["fix.sh"]

@@ -43,7 +43,7 @@ def _remark(arguments: Namespace, result: Result) -> str:
     name, fix = arguments.then[0], result.report.fix
     if result.status:
         hint = "; without `-- COMMAND`, envcheck writes a script that repairs this"
-        return f"did not start {name}{hint if fix and not fix.script else ''}"
+        return f"did not start {name}{hint if result.plan and fix and not fix.script else ''}"
     if arguments.python is None and result.python and re.fullmatch(r"python[\d.]*t?", os.path.basename(name)):
         found = [name] if os.sep in name else programs(name, os.pathsep.join(os.get_exec_path()))
         if found and _identity(found[0]) != _identity(result.python):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from envcheck import __version__
 from envcheck.report.model import Finding, LogReport, Report
 from envcheck.report.output import plain_text
-from envcheck.report.text import fix_lines, skipped_by_reason, subject
+from envcheck.report.text import fix_lines, relative, skipped_by_reason, subject
 from envcheck.text import listing, printable
 
 # A backslash does not stop GitHub from making mentions, links, emoji or mathematics. Only a code span does.
@@ -21,7 +21,10 @@ def to_markdown(report: Report, cwd: str = "", crashes: Sequence[str] = ()) -> s
 def _blocks(report: Report, cwd: str, crashes: Sequence[str]) -> Iterator[str]:
     yield f"### envcheck {__version__}: {'passed' if report.ok else 'failed'}"
     verdicts = [report.verdict] if isinstance(report, LogReport) else []
-    facts = [("Checked", subject(report, "; ")), *[("Settings", report.settings or "")] * bool(report.settings)]
+    facts = [
+        ("Checked", subject(report, "; ")),
+        *([("Settings", relative(cwd, report.settings))] if report.settings else []),
+    ]
     facts += [("Applied", step) for step in (report.applied.steps if report.applied else [])]
     facts += [("Verdict", verdict) for verdict in [*verdicts, *(stack.verdict for stack in report.stacks)]]
     yield _items([*facts, *(("Could not finish", crash) for crash in crashes)])

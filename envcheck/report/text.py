@@ -55,7 +55,7 @@ def closing_lines(report: Report, cwd: str) -> Iterator[Line]:
     for reason, checks in skipped_by_reason(report).items():
         yield Line("skipped: ", "dim", f"{listing(checks, 8)} ({reason})", 2)
     if report.settings:
-        yield Line("settings: ", "dim", _from(cwd, report.settings), None)
+        yield Line("settings: ", "dim", relative(cwd, report.settings), None)
     yield from fix_lines(report, cwd)
 
 
@@ -78,7 +78,7 @@ def details(finding: Finding) -> str:
     return "\n".join(line.label + line.text for line in map(safe, lines))
 
 
-def _from(cwd: str, path: str) -> str:
+def relative(cwd: str, path: str) -> str:
     return path.removeprefix(cwd + os.sep) if cwd else path
 
 
@@ -94,7 +94,7 @@ def _finding(finding: Finding, cwd: str) -> Iterator[Line]:
     yield Line(f"{finding.severity}[{finding.code}] ", _COLOURS[finding.severity], finding.message, 2)
     file, line = file_and_line(finding)
     if line:
-        yield Line("  at ", "dim", f"{_from(cwd, file)}:{line}", None)
+        yield Line("  at ", "dim", f"{relative(cwd, file)}:{line}", None)
     yield from _body(finding)
 
 
