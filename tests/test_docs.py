@@ -9,8 +9,9 @@ from envcheck.arguments import build_parser
 ROOT = Path(__file__).parents[1]
 
 
-def test_codes_page_is_current():
-    assert (ROOT / "docs/codes.md").read_text() == runpy.run_path(str(ROOT / "scripts/write_codes.py"))["page"]()
+def test_generated_pages_are_current():
+    pages = runpy.run_path(str(ROOT / "scripts/write_docs.py"))["pages"]()
+    assert pages and [path.name for path, text in pages.items() if path.read_text() != text] == []
 
 
 def test_readme_shows_the_example_snapshots_report(env):
