@@ -12,7 +12,7 @@ from typing import Any, Literal, NoReturn, TypeVar
 from msgspec.structs import replace
 
 from envcheck.arguments import AUTO, NONE, parse
-from envcheck.commands.unforked import without_forking
+from envcheck.collect.background import without_forking
 from envcheck.errors import UserError, reason
 from envcheck.fix.plan import Plan
 from envcheck.report.model import LogReport, Report

@@ -161,7 +161,9 @@ def _profile(name: str, folder: str, is_named: bool) -> str:
     beside = os.path.join(folder, os.path.expanduser(name))
     name = beside if name.endswith(".toml") or os.path.dirname(name) or os.path.isfile(beside) else name
     load(name)
-    if not is_named and any("compiler-roots" in layer.get("cuda", {}) for layer in foreign_layers(name)):
+    if not is_named and any(
+        key.endswith("compiler-roots") for layer in foreign_layers(name) for key in layer.get("cuda", {})
+    ):
         raise UserError(
             "its cuda.compiler-roots chooses a ptxas to run, which a file that is merely found cannot; "
             f"if you trust it, pass --profile {name}"

@@ -79,7 +79,8 @@ def last_words(done: "subprocess.CompletedProcess[str]") -> str:
 def find_python(profile: Profile) -> Path:
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     for minor in range(15, 5, -1):
-        paths = [*pyenv.glob(f"versions/3.{minor}.*/bin/python"), *filter(None, [shutil.which(f"python3.{minor}")])]
+        paths = [str(path) for path in pyenv.glob(f"versions/3.{minor}.*/bin/python")]
+        paths += filter(None, [shutil.which(f"python3.{minor}")])
         for path in paths if satisfies(f"3.{minor}", profile.release.python) else ():
             if not run(path, "-c", "").returncode:
                 return Path(path)

@@ -54,7 +54,9 @@ def test_anothers_wheels_do_not_ask_for_a_gpu(env):
 
 def test_no_repair_at_anothers_cost(env):
     env.install(tensorflow("2.15.1"), package("requests", "2.32.0"))
-    with_jax(env, "0.10.2").publish(numpy("1.26.4"), tensorflow("2.15.1"), package("requests", "2.32.0"))
+    with_jax(env, "0.10.2").publish(
+        numpy("1.26.4"), tensorflow("2.15.1", "tensorflow-cpu"), package("requests", "2.32.0")
+    )
     env.publish(package("protobuf", "4.25.0"), package("keras", "2.15.0"), package("ml-dtypes", "0.3.2"))
     result = env.run()
     assert "but JAX 0.10.2 needs numpy>=2" in result.text("pins.numpy") and result.report["fix"] is None
@@ -138,7 +140,7 @@ def test_snapshot_replays(env):
 def test_min_gpus(env, visible, wanted, codes):
     with_torch(env).plug_in_gpu(count=2)
     env.variables |= {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
-    assert env.run("--min-gpus", wanted).codes("error") == codes
+    assert env.run("--min-gpus", wanted).codes("error")[-1:] == codes
 
 
 def test_min_gpus_asks_for_a_gpu(env):

@@ -5,8 +5,21 @@ import marshal
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
+
+_MAY_FORK = ContextVar("may_fork", default=True)
+
+
+@contextlib.contextmanager
+def without_forking() -> Iterator[None]:
+    """For callers whose process goes on afterwards, as the fork may never be waited for: the gate, and the API."""
+    token = _MAY_FORK.set(False)
+    try:
+        yield
+    finally:
+        _MAY_FORK.reset(token)
 
 
 def in_background(work: Callable[[], Any]) -> Callable[[], Any]:
@@ -14,7 +27,7 @@ def in_background(work: Callable[[], Any]) -> Callable[[], Any]:
 
     The result is None if the work failed, or forking is unsafe here; the caller then does the work itself.
     """
-    if sys.platform != "linux" or threading.active_count() > 1:
+    if sys.platform != "linux" or threading.active_count() > 1 or not _MAY_FORK.get():
         return lambda: None
     reader, writer = os.pipe()
     pid = None

@@ -133,7 +133,7 @@ def _after_applying(arguments: Namespace, options: Options, plan: Plan, status: 
         variables = changed_variables(variables, plan.actions)
     python = plan.snapshot.interpreter.executable if status else plan.python
     if options.cpu_venv and not status:
-        options = replace(options, cpu_venv=None, require="cpu")
+        options = replace(options, cpu_venv=None, require="cpu", min_gpus=0)
     after = _diagnose(arguments, options, Probes(python, variables, arguments.timeout, ask_driver=not options.build))
     report = after.report
     if status:

@@ -24,7 +24,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _gate(arguments: Namespace) -> int:
-    from envcheck.commands.unforked import without_forking
+    from envcheck.collect.background import without_forking
 
     if arguments.cpu_venv is not None:
         raise UserError("--cpu-venv cannot be used with a command, which would not run in the new environment")

@@ -11,6 +11,7 @@ from envcheck.cuda.needs import installed_needs
 from envcheck.fix.release import another_release, install_release, no_release_advice
 from envcheck.snapshot.facts import Gpu
 from envcheck.text import listing
+from envcheck.versions import numbers
 
 PLATFORMS = ("linux-x86_64", "windows-amd64")  # that have CUDA builds
 
@@ -111,7 +112,7 @@ def state_needs(case: Case) -> Iterator[Problem]:
     needs = case.once(installed_needs)
     evidence = [f"NVIDIA driver {needs.series.driver or f'for CUDA {needs.cuda}'} or later"]
     evidence += (
-        [f"a GPU of compute capability {min(needs.machine_code, key=float)} or later"] if needs.machine_code else []
+        [f"a GPU of compute capability {min(needs.machine_code, key=numbers)} or later"] if needs.machine_code else []
     )
     evidence += [f"a CPU with {listing(f.upper() for f in case.profile.platform.cpu_flags)}"] * bool(
         case.profile.platform.cpu_flags

@@ -16,7 +16,13 @@ _STAGES = {
     "http2": ("HTTP/2", "check the port, as something else listens there; a worker's is 8470"),
     "worker": ("the worker's device list", "check the port, and restart the TPU's runtime"),
 }
-_WAYS_BACK = {"STOPPED": "start it", "PREEMPTED": "delete it and create another", "TERMINATED": "create another"}
+_WAYS_BACK = {
+    "STOPPED": "start it",
+    "PREEMPTED": "delete it and create another",
+    "TERMINATED": "create another",
+    "DELETING": "create another",
+    "UNKNOWN": "its repair failed: delete it and create another",
+}
 
 
 def _contact(case: Case) -> TpuContact:
