@@ -81,11 +81,10 @@ def _environment(snapshot: Snapshot, options: Options) -> list[str]:
 
 def rehearse(snapshot: Snapshot, files: Files) -> None:
     """Ask everything that any later run could, so that the snapshot holds the answers."""
+    present = dict.fromkeys(build.framework for build in snapshot.builds)
     for require in (None, "cpu", *(accelerator.name for accelerator in ACCELERATORS)):
         for build in (False, True):
             for unsafe in (False, True):
                 diagnose(snapshot, files, Options(require=require, build=build, unsafe_fixes=unsafe))
-            for framework in FRAMEWORKS:
-                diagnose(
-                    snapshot, files, Options(require=require, build=build, frameworks=(framework.name,), strict=True)
-                )
+            for name in present if len(present) > 1 else ():
+                diagnose(snapshot, files, Options(require=require, build=build, frameworks=(name,), strict=True))

@@ -107,3 +107,13 @@ def test_metal(env):
         assert found(diagnosis) == [("error", "metal.plugin-mismatch")]
         assert [action.names for action in diagnosis.plan.of(Uninstall)] == [("jax-metal",)]
     assert {"jax==0.4.38", "jax-metal"} <= set(installs(judge(env, host=MAC, require="metal"))[0])
+
+
+@pytest.mark.parametrize(
+    ("version", "python", "wanted"), [("0.4.30", "3.9.18", "0.4.30"), ("0.4.20", "3.11.7", "0.4.38")]
+)
+def test_the_plugin_for_an_earlier_patch(env, version, python, wanted):
+    """0.4.30 is the last for Python 3.9; and 0.4.20 has no plugin."""
+    metadata = with_jax(env, version, numpy_version="1.26.4").plug_in_gpu().site / f"jax-{version}.dist-info/METADATA"
+    metadata.write_text(f"Requires-Python: >=3.9\n{metadata.read_text()}")
+    assert installs(judge(env, interpreter={"version": python}, require="cuda"))[0][1] == f"jax[cuda12]=={wanted}"

@@ -41,6 +41,7 @@ class Variant(Table, frozen=True):
     extra: str = ""  # or the extra that brings it
     packages: list[str] = []  # what that extra installs, and another variant must not keep
     platforms: list[str] = []
+    releases: str = ""  # the versions that have it, if not all of a profile's
     cuda: str = ""
     machine_code: list[str] = []
 

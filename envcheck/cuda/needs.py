@@ -7,6 +7,7 @@ from msgspec import Struct
 from envcheck.case import Case
 from envcheck.catalog.schema import Architecture, Cuda, Profile, Series, Variant
 from envcheck.cuda.names import is_wheel, wheel_folder
+from envcheck.packages import simplified
 from envcheck.snapshot.facts import Build
 from envcheck.versions import dotted, numbers, requirement_parts
 
@@ -53,7 +54,10 @@ def release_needs(profile: Profile, build: Build | None = None, extra: dict[str,
     unused = series.wheels.keys() - {*libraries, "nvJitLink", *["compiler"] * bool(rules.compiler_roots)}
     wheels = dict(_split(text) for key, text in series.wheels.items() if not (profile.variants and key in unused))
     if "cudnn" in series.wheels and cudnn:
-        wheels[_split(series.wheels["cudnn"])[0]] = f">={cudnn},<{numbers(cudnn)[0] + 1}"
+        name, ceiling = _split(series.wheels["cudnn"])[0], f"<{numbers(cudnn)[0] + 1}"
+        wheels[name] = f">={cudnn},{ceiling}"
+        if profile.variants and name in usable:  # JAX once left the next major open
+            usable[name] = simplified(f"{usable[name]},{ceiling}")
     is_whole = bool(rules.extra) and (not rules.broken_extras if extra is None else bool(usable) and usable == extra)
     # Without its own list, only the usual build's GPUs are known.
     machine_code = build.machine_code or rules.machine_code * (cuda == rules.version or not profile.variants)

@@ -17,30 +17,37 @@ from envcheck.text import listing
 from envcheck.versions import dotted, numbers
 from envcheck.workspace import workspace_candidates
 
+_PUBLIC = r"\d+\.\d+\.\d+(\.\d\b)?(rc\d+|\.post\d+)?(?!\d|\.dev|a0)"  # not a nightly's, nor a vendor's suffix
+
 
 def published(case: Case, profile: Profile, device: str = "cpu") -> Edition:
     return edition(profile, case.host.platform, device)
 
 
-def installable(case: Case, profile: Profile) -> bool:
-    """Whether the release has a wheel for the target that would run on this machine."""
+def installable(case: Case, profile: Profile, version: str = "") -> bool:
+    """Whether the release has a wheel for the target that would run on this machine.
+
+    A profile gives the Pythons of its last patch. Another `version` that is installed here has its own word.
+    """
     host, wheels = case.host, published(case, profile)
     if host.libc == "musl" or case.interpreter.bits != 64 or not case.interpreter.tag.startswith("cp"):
         return False
     if host.apple_silicon and host.machine != "arm64":  # Rosetta
         return False
     new_enough = not host.libc or numbers(host.libc) >= numbers(profile.platform.glibc)
-    return wheels.exists and new_enough and satisfies(case.interpreter.version, wheels.python)
+    is_own = version == case.version != wheels.latest and profile.variants and case.distribution.requires_python
+    pythons = case.distribution.requires_python if is_own else wheels.python
+    return wheels.exists and new_enough and satisfies(case.interpreter.version, pythons)
 
 
 def _candidates(case: Case, keep: bool) -> Iterator[tuple[Profile, str]]:
     """The installed version; then the other releases of its major, nearest first; with none installed, the newest."""
     asked = case.options.profile
     if keep and case.version and asked in (None, case.profile):
-        public = re.match(
-            r"\d+\.\d+\.\d+(\.\d\b)?(rc\d+|\.post\d+)?(?!\d|\.dev|a0)", case.version
-        )  # not a nightly's, nor a vendor's suffix
-        yield case.profile, public[0] if public else published(case, case.profile).latest
+        if public := re.match(_PUBLIC, case.version):
+            yield case.profile, public[0]
+        if not public or (case.profile.variants and satisfies(case.version, case.profile.release.versions)):
+            yield case.profile, published(case, case.profile).latest
     if asked:
         yield asked, published(case, asked).latest
         return
@@ -63,7 +70,9 @@ def install_release(
     if not venv and is_condas(case):
         return []
     for release, version in _candidates(case, keep):
-        for variant in choose_variants(case, release, device, fresh=bool(venv)) if installable(case, release) else ():
+        if not installable(case, release, version):
+            continue
+        for variant in choose_variants(case, release, version, device, fresh=bool(venv)):
             profile = specialised(release, variant)
             if accelerator and not accelerator.suits(case, profile):
                 continue

@@ -9,6 +9,7 @@ from envcheck.catalog.schema import Profile, Variant
 from envcheck.checks.base import Target
 from envcheck.cuda.needs import declared_wheels, wheels_cuda
 from envcheck.fix.actions import Action, Install, InstallAgain, Uninstall
+from envcheck.packages import satisfies
 from envcheck.text import listing
 from envcheck.versions import dotted
 
@@ -19,9 +20,10 @@ def is_condas(case: Case) -> bool:
     return bool(has_choice) and case.files.contents(case.distribution).installer == "conda"
 
 
-def choose_variants(case: Case, profile: Profile, device: str, *, fresh: bool) -> list[str]:
+def choose_variants(case: Case, profile: Profile, version: str, device: str, *, fresh: bool) -> list[str]:
     """Best first: the one that is installed. Wheels for another CUDA than a neighbour's would overwrite that one's."""
     names = variants_for(profile, case.host.platform, device)
+    names = [name for name in names if satisfies(version, profile.variants.get(name, Variant()).releases)]
     if device == "cpu" and not fresh and case.build.variant in profile.release.variants:
         names = [case.build.variant, *names]  # it serves the CPU too, and a swap would gain nothing
     theirs = {wheels_cuda(other) for other in case.neighbours} - {""}
