@@ -31,11 +31,12 @@ from envcheck.versions import numbers
 
 ROOT = Path(__file__).resolve().parents[1]
 UV = str(Path(sys.executable).with_name("uv"))
-_LARGEST_CACHE = 8 << 30
-_LISTED = "Adding visible gpu devices: 0"
+_LARGEST_CACHE = 6 << 30
+# What older releases print once they have loaded their libraries, and ask the stand-in driver for more than it has.
+_BEYOND_THE_STAND_IN = re.compile(r"Adding visible gpu devices: 0|Unexpected error from cudaGetDeviceCount")
 
-# Each follows the framework's ordinary use, and prints the device. The stand-in driver can make no stream, so
-# TensorFlow before 1.14 is taken at its log's word, and the other two are asked for all that comes before one.
+# Each follows the framework's ordinary use, and prints the device. The stand-in driver can make no stream, so PyTorch
+# and JAX are asked for all that comes before one.
 _JUDGES = {
     "tensorflow": """
 if hasattr(tf, "config"):
@@ -125,7 +126,7 @@ class Environment:
         code = f"import sys\n{framework.ordinary_use}\n{_JUDGES[framework.name]}"
         done = self.offline(["env", "JAX_PLATFORMS=cpu", self.python, "-c", code], env_file)
         device = (re.findall(r"^\W*JUDGE\W+(\w+)", done.stdout, re.M) or ["crash"])[0]
-        return "cuda" if device == "cpu" and _LISTED in done.stderr else device, last_words(done)
+        return "cuda" if device == "cpu" and _BEYOND_THE_STAND_IN.search(done.stderr) else device, last_words(done)
 
     def envcheck(self, *arguments: str | Path, env_file: str | None = None) -> dict[str, Any]:
         done = self.offline([sys.executable, "-I", "-m", "envcheck", "run", "--format", "json", *arguments], env_file)
@@ -182,8 +183,9 @@ def repaired(environment: Environment, report: dict[str, Any]) -> str:
         device, report = "cpu", environment.envcheck("--python", environment.python, "--require", "cpu")
     if not report["fix"]:
         raise Disagreement(f"there is no fix for {errors(report) or 'the GPU'}")
+    is_old = numbers(environment.profile.name) < (1, 14)
     done = run("sh", report["fix"]["script"], cwd=environment.folder)
-    if done.returncode and not (_LISTED in done.stderr and "cudaGetDevice() failed" in done.stderr):
+    if done.returncode and not (is_old and _BEYOND_THE_STAND_IN.search(done.stderr)):
         raise Disagreement(f"the fix failed: {last_words(done)}")
     truth, after = environment.compare("after the fix", device, report["fix"]["env_file"])
     if not after["ok"] or after["stacks"][0]["version"] != report["stacks"][0]["version"]:

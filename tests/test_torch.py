@@ -196,3 +196,12 @@ def test_cpu_venv_falls_back_to_pypi(env):
     env.install(torch("2.2.2", "cpu", old_numpy=True), numpy("2.1.0")).publish(torch("2.2.2", "cpu"), numpy("1.26.4"))
     assert env.run("--cpu-venv", "new", "--apply").status == 0
     assert "https://download.pytorch.org/whl/cpu torch==2.2.2+cpu ||" in (env.work / "envcheck-fix.sh").read_text()
+
+
+def test_companion_that_needs_a_later_releases_symbol(env):
+    with_torch(env, "2.14.1", "cu130").install(
+        companion("torchaudio", "2.12.0", "2.14.1", "cu130", needs_symbol="torch_later")
+    )
+    result = env.publish(companion("torchaudio", "2.11.0", "2.14.1", "cu130")).run()
+    assert "needs the symbol torch_later" in result.text("pins.companion-mismatch")
+    assert env.run("--apply").status == 0

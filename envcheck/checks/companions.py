@@ -9,16 +9,21 @@ from envcheck.catalog.schema import Bound
 from envcheck.checks.base import Problem, Target
 from envcheck.fix.actions import Action
 from envcheck.fix.variants import install_build, is_condas
+from envcheck.native import describe, entry_path, start
+from envcheck.packages import satisfies
 from envcheck.snapshot.facts import Companion
 
 
-def matching_build(case: Case, bound: Bound) -> list[Action]:
+def matching_build(case: Case, bound: Bound, but: str = "") -> list[Action]:
     """Without dependencies, since resolving its pin on the framework could replace that with PyPI's build."""
     variant = case.build.variant
     if is_condas(case) or (variant and variant not in case.profile.variants):  # a vendor's, which only they can match
         return []
     target = Target(case.profile, case.version, "", "", variant=variant)
-    return [install_build(case, target, {bound.package: bound.prefer or bound.allow}, with_dependencies=False)]
+    specifier = bound.prefer or bound.allow
+    if but and satisfies(but, specifier):  # the profile knows of none better than the one that fails
+        return []
+    return [install_build(case, target, {bound.package: specifier}, with_dependencies=False)]
 
 
 def check_builds(case: Case) -> Iterator[Problem]:
@@ -32,9 +37,30 @@ def check_builds(case: Case) -> Iterator[Problem]:
         if _refuses(companion, ours):
             why = f"importing {installed.name} fails: it needs the GPU libraries of the build that it was made for"
             yield Problem("pins.companion-mismatch", "error", message, [why], repair=repair)
+        elif why := _load_failure(case, companion):
+            message = f"{installed.label} cannot be loaded into {case.label}"
+            yield Problem(
+                "pins.companion-mismatch",
+                "error",
+                message,
+                [why],
+                repair=partial(repair, installed.version),
+                otherwise=[f"install the {installed.name} that was built for it"],
+            )
         elif companion.variant == "cpu" and _kind(ours) and case.accelerator:
             why = "it imports, but its compiled ops cannot run on the GPU"
             yield Problem("pins.companion-mismatch", "warning", message, [why], repair=repair)
+
+
+def _load_failure(case: Case, companion: Companion) -> str:
+    """The files have the last word: torchaudio 2.11.1 says that it takes PyTorch 2.11, and needs symbols of 2.13."""
+    if not (companion.library and case.snapshot.loader) or case.build.rocm_bundled:
+        return ""
+    started = start(case, case.files, case.variables, entry_path(case))
+    if not (started.entry and started.entry.loaded):  # that is a finding of its own
+        return ""
+    failure = started.process.dlopen(companion.library, started.process.program).failure
+    return describe(failure) if failure else ""
 
 
 def _kind(variant: str) -> str:

@@ -76,7 +76,8 @@ def held_for_neighbours(case: Case, actions: Sequence[Action]) -> list[Action]:
     held: list[str] = []
     for other in case.neighbours if any(isinstance(a, Install) and a.with_dependencies for a in actions) else ():
         hard = {name: limit for name, limit in other.once(limits).items() if name in other.essential or is_wheel(name)}
-        users = {need.by.name for need in other.needs if need.name in wanted and need.by.name in other.essential}
+        near = {*other.essential, *(need.name for need in other.packages.needs(other.distribution))}
+        users = [need.by.name for need in other.needs if need.name in wanted and need.by.name in near]
         for name in dict.fromkeys([*hard, *users, *wanted]):
             declared = ",".join(
                 need.specifier for need in other.packages.needs(other.distribution) if need.name == name

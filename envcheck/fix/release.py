@@ -27,7 +27,7 @@ def published(case: Case, profile: Profile, device: str = "cpu") -> Edition:
 def installable(case: Case, profile: Profile, version: str = "") -> bool:
     """Whether the release has a wheel for the target that would run on this machine.
 
-    A profile gives the Pythons of its last patch. Another `version` that is installed here has its own word.
+    A profile gives the Pythons of its last patch. A `version` that is installed here has its own word.
     """
     host, wheels = case.host, published(case, profile)
     if host.libc == "musl" or case.interpreter.bits != 64 or not case.interpreter.tag.startswith("cp"):
@@ -35,7 +35,7 @@ def installable(case: Case, profile: Profile, version: str = "") -> bool:
     if host.apple_silicon and host.machine != "arm64":  # Rosetta
         return False
     new_enough = not host.libc or numbers(host.libc) >= numbers(profile.platform.glibc)
-    is_own = version == case.version != wheels.latest and profile.variants and case.distribution.requires_python
+    is_own = version == case.version.partition("+")[0] and profile.variants and case.distribution.requires_python
     pythons = case.distribution.requires_python if is_own else wheels.python
     return wheels.exists and new_enough and satisfies(case.interpreter.version, pythons)
 

@@ -67,7 +67,9 @@ def _companion(folder: str, name: str) -> Companion | None:
         return None
     variant = assigned(read_text(f"{folder}/version.py"), "__version__").partition("+")[2]
     check = "".join(read_text(f"{folder}/{file}") for file in _COMPANIONS[name])
-    return Companion(variant, bool(re.search(_COMPARES_MINORS, check)))
+    libraries = [*paths_in(folder, "_C"), *paths_in(f"{folder}/lib", f"lib{name}.")]
+    library = next((path for path in libraries if path.endswith(".so")), "")
+    return Companion(variant, bool(re.search(_COMPARES_MINORS, check)), library)
 
 
 def _architectures(bindings: str) -> list[tuple[str, str]]:

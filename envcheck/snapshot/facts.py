@@ -78,6 +78,7 @@ class Companion(Fact, frozen=True):
 
     variant: str
     same_minor: bool = False  # it refuses a framework built for another minor version of CUDA, not only another major
+    library: str = ""  # of its ops
 
 
 class Build(Fact, frozen=True):

@@ -117,18 +117,27 @@ def torch(version="2.5.1", variant="cu121", local=False, old_numpy=False, tag=PL
     return package("torch", version + f"+{variant}" * local, files, requires, tag)
 
 
-def companion(name, version, made_for, variant="cu121", local=False, same_minor=False):
+def companion(name, version, made_for, variant="cu121", local=False, same_minor=False, needs_symbol="ncclCommRegister"):
     files = {
         f"{name}/__init__.py": f"MADE_FOR = {made_for.rpartition('.')[0]!r}\n{COMPANION}",
         f"{name}/version.py": f"__version__ = '{version}+{variant}'\n",
         f"{name}/_extension/utils.py": "# if ta_version != t_version:\n" * same_minor,
     }
+    if variant.startswith("cu"):
+        source = f"int {needs_symbol}(); int f() {{ return {needs_symbol}(); }}"
+        files[f"{name}/_C.so"] = _compiled("_C.so", source, ("libtorch_cuda.so",))
     return package(name, version + f"+{variant}" * local, files, [f"torch=={made_for}"])
 
 
 def with_torch(env, version="2.5.1", variant="cu121", **build):
     wheels = torch_wheels(int(variant[2:4])) if variant.startswith("cu") else []
-    return env.install(torch(version, variant, **build), *wheels, numpy("1.26.4"), package("pillow", "11.0.0"))
+    return env.install(
+        torch(version, variant, **build),
+        *wheels,
+        numpy("1.26.4"),
+        package("pillow", "11.0.0"),
+        package("sympy", "1.14.0"),
+    )
 
 
 def jax(version="0.6.2", libtpu="0.0.17"):
