@@ -1,21 +1,25 @@
 # From the root of envcheck's checkout: docker build -f docs/Dockerfile .
 ARG BASE=python:3.11-slim
+ARG BUILDER=condaforge/miniforge3
+
+FROM ${BUILDER} AS build
+COPY pyproject.toml README.md LICENSE /src/
+COPY envcheck /src/envcheck
+COPY profiles /src/profiles
+COPY scripts /src/scripts
+RUN python3 /src/scripts/build_standalone.py /envcheck
+
+# `--target envcheck --output dist` saves this stage as dist/envcheck.
+FROM scratch AS envcheck
+COPY --from=build /envcheck /envcheck
+
 FROM ${BASE}
-
-# envcheck gets an environment of its own, so that it shares no package with the one that it judges.
-COPY pyproject.toml README.md LICENSE /src/envcheck/
-COPY envcheck /src/envcheck/envcheck
-COPY profiles /src/envcheck/profiles
-RUN python3 -m venv /opt/envcheck \
-    && /opt/envcheck/bin/pip install --no-cache-dir /src/envcheck \
-    && ln -s /opt/envcheck/bin/envcheck /usr/local/bin/envcheck
-
-ARG TENSORFLOW=2.19.1
-RUN python3 -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir "tensorflow[and-cuda]==${TENSORFLOW}"
+ARG PACKAGES="tensorflow[and-cuda]==2.19.1"
+RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ${PACKAGES}
 ENV PATH=/opt/venv/bin:$PATH
 
-# The build fails here if this TensorFlow could not use a GPU. Add --apply to repair it instead.
-RUN envcheck run --build --require cuda
+# The build fails here if these packages could not use a GPU. Add --apply to repair them instead.
+RUN --mount=type=bind,from=envcheck,source=/envcheck,target=/envcheck \
+    /envcheck/envcheck run --build --require cuda --no-fix-script
 
-CMD ["python", "-c", "import tensorflow as tf; print(tf.config.list_physical_devices('GPU'))"]
+CMD ["python", "-c", "import tensorflow as tf; print(tf.config.experimental.list_physical_devices('GPU'))"]

@@ -20,6 +20,13 @@ from envcheck.tpu.resolver import GOOGLE_METADATA, installed_resolution, is_conf
 TIMEOUT = 5.0
 LOCK = "/tmp/libtpu_lockfile"
 _START_UP = 0.8
+# Where Debian, Red Hat, SUSE and others keep the certificates that the system trusts.
+_CERTIFICATES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
 _GOOGLE = "0x1ae0"
 # The vendor alone is just Google, whose network cards are in every VM. From jax's hardware_utils.py and tpu-info.
 _ACCEL_CHIPS = {"0x0027": "v2/v3", "0x005e": "v4"}
@@ -81,6 +88,18 @@ def contact_tpu(snapshot: Snapshot, variables: Mapping[str, str], timeout: float
     package_root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     start = "import sys; sys.path.append(sys.argv[2]); from envcheck.collect.probes.tpu import main; main()"
     command = [sys.executable, "-I", "-S", "-B", "-c", start, json.dumps(job), package_root]
+    if job["name"]:
+        variables = {**_certificates(), **variables}
     outcome = run_child(command, variables, (timeout or TIMEOUT) + _START_UP)
     told = {**probe_answers(outcome.output), "failure": outcome.failure, "timeout": timeout or TIMEOUT}
     return replace(tpu, contact=msgspec.convert(told, TpuContact))
+
+
+def _certificates() -> dict[str, str]:
+    """For a Python whose OpenSSL has none, as in the self-contained build: the system's, else those that it brought."""
+    with contextlib.suppress(ImportError, StopIteration):
+        import ssl
+
+        if not os.path.isfile(ssl.get_default_verify_paths().openssl_cafile):
+            return {"SSL_CERT_FILE": next(filter(os.path.isfile, [*_CERTIFICATES, f"{sys.prefix}/ssl/cacert.pem"]))}
+    return {}
