@@ -1,0 +1,1 @@
+"""`envcheck diff`: how machines differ, from their snapshots."""
