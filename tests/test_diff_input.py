@@ -121,6 +121,12 @@ def test_task_without_a_snapshot_is_named(tmp_path, bad):
     assert len(fleet.machines) == 3 and name == "task 3" and BAD[bad][1] in reason
 
 
+def test_device_is_refused_and_a_pipe_is_read(tmp_path):
+    write_nodes(tmp_path, 2)
+    result = diff("/dev/zero", "node1.json", "/dev/stdin", cwd=tmp_path, input=TEXTS[1])
+    assert "2 machines, the same" in result.output and "/dev/zero: it is a device" in result.errors
+
+
 def test_one_snapshot_is_not_enough(tmp_path):
     result = diff("-", cwd=tmp_path, input=TEXTS[0])
     assert (result.status, result.output) == (2, "") and "needs two snapshots or more" in result.errors

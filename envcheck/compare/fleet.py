@@ -12,11 +12,13 @@ import msgspec
 from envcheck.compare.likeness import likeness
 from envcheck.compare.model import Unreadable
 from envcheck.compare.sources import blocks, paths
-from envcheck.compare.streams import LARGEST, TooLong, has_headless_snapshot, is_started, pieces
+from envcheck.compare.streams import TooLong, has_headless_snapshot, is_started, pieces
 from envcheck.compare.traits import CWD, Key, Portrait, identity, portray
 from envcheck.errors import UserError, reason
 from envcheck.snapshot.facts import FORMAT, Snapshot
+from envcheck.snapshot.store import LARGEST
 from envcheck.text import without_credentials
+from envcheck.userfiles import size_in_words
 
 _HEADLESS = "the start of a snapshot is missing"
 _LINE_OF_JSON = re.compile(r'\s*(["{]|[\]}],?$|\[$|(-?[\d.]+|true|false|null),?$)')
@@ -57,7 +59,7 @@ class Fleet:
         except (OSError, UnicodeError) as error:
             yield "", reason(error)
         except TooLong:
-            yield "", f"reading stopped: a snapshot, or the text before one, is over the limit of {LARGEST >> 20} MiB"
+            yield "", f"a snapshot in it, or the text before one, is over the limit of {size_in_words(LARGEST)}"
 
     def _outcomes(self, text: bytes) -> Iterator[Outcome]:
         try:

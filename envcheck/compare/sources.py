@@ -2,12 +2,12 @@
 
 import codecs
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from envcheck.compare.streams import LARGEST, TooLong
-from envcheck.userfiles import decode_text
+from envcheck.compare.streams import TooLong
+from envcheck.snapshot.store import LARGEST
+from envcheck.userfiles import decode_text, opened
 
 _BLOCK = 4 << 20
 
@@ -38,10 +38,8 @@ def blocks(path: str) -> Iterator[bytes]:
     if path != "-" and os.path.isdir(path):
         os.listdir(path)
         raise OSError("the folder has no file to read")
-    if path == "-" and sys.stdin is None:
-        raise OSError("it is closed")
-    with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-        block = file.read(_BLOCK)
+    with opened(path) as (descriptor, start), open(descriptor, "rb", closefd=False) as file:
+        block = start + file.read(_BLOCK)
         if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
             block = decode_text(block + _bounded(file.read(LARGEST))).encode()
         block = block.removeprefix(codecs.BOM_UTF8)

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-LARGEST = 64 << 20  # of one snapshot, and of the text between two
+from envcheck.snapshot.store import LARGEST
+
 _MARK = b'"format":'
 _START = re.compile(rb'\{\s*"format":\s*\d+,\s*"envcheck":')
 _REACH = 200  # more than the length of a start
@@ -24,7 +25,7 @@ class Piece(NamedTuple):
 
 
 class TooLong(Exception):
-    """A snapshot does not end, or the next does not start."""
+    """A snapshot does not end, or the next does not start, within the limit for one snapshot."""
 
 
 def pieces(blocks: Iterable[bytes]) -> Iterator[Piece]:
