@@ -122,7 +122,7 @@ def _codes(parser: argparse.ArgumentParser) -> None:
 
 
 def _schema(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", choices=("report", "snapshot", "profile", "settings"))
+    parser.add_argument("name", choices=("report", "snapshot", "profile", "settings", "diff"))
 
 
 def _completion(parser: argparse.ArgumentParser) -> None:

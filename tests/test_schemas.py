@@ -60,3 +60,7 @@ def test_profiles():
 )
 def test_what_they_refuse(name, document, is_valid):
     assert validator(name).is_valid(document) == is_valid
+
+
+def test_a_comparison(env):
+    validator("diff").validate(env.envcheck("diff", "--format", "json", *SNAPSHOTS).report)

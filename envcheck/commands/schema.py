@@ -7,18 +7,31 @@ from typing import Any
 import msgspec
 
 from envcheck.catalog import schema as profile
+from envcheck.compare.model import Comparison
 from envcheck.report.model import LogReport, Report
 from envcheck.report.output import to_json
 from envcheck.settings import Settings
 from envcheck.snapshot import facts
 
-_TYPES = {"report": LogReport, "snapshot": facts.Snapshot, "profile": profile.Profile, "settings": Settings}
-_VERSIONS = {"report": ("schema", 1), "snapshot": ("format", facts.FORMAT), "profile": ("format", profile.FORMAT)}
+_TYPES = {
+    "report": LogReport,
+    "snapshot": facts.Snapshot,
+    "profile": profile.Profile,
+    "settings": Settings,
+    "diff": Comparison,
+}
+_VERSIONS = {
+    "report": ("schema", 1),
+    "snapshot": ("format", facts.FORMAT),
+    "profile": ("format", profile.FORMAT),
+    "diff": ("schema", 1),
+}
 _DESCRIPTIONS = {
     "report": "What `envcheck run` and `envcheck explain` print with --format json. Keys may be added.",
     "snapshot": "What `envcheck snapshot` prints. Keys may be added.",
     "profile": "One profile file, before it is merged with those that it extends.",
     "settings": "envcheck.toml, or the [tool.envcheck] table of pyproject.toml.",
+    "diff": "What `envcheck diff` prints with --format json. Keys may be added.",
 }
 
 

@@ -16,7 +16,7 @@ from envcheck.compare.streams import TooLong, has_headless_snapshot, is_started,
 from envcheck.compare.traits import CWD, Key, Portrait, identity, portray
 from envcheck.errors import UserError, reason
 from envcheck.snapshot.facts import FORMAT, Snapshot
-from envcheck.snapshot.store import LARGEST
+from envcheck.snapshot.store import LARGEST, as_snapshot
 from envcheck.text import without_credentials
 from envcheck.userfiles import size_in_words
 
@@ -67,7 +67,7 @@ class Fleet:
                 yield quick
                 return
             document, rest = _dig_out(text)
-            snapshot = _convert(document)
+            snapshot = as_snapshot(document, "it")
             yield self._quickly(json.dumps(document).encode()) or (portray(snapshot), _identity(snapshot))
             yield from [_HEADLESS] * has_headless_snapshot(rest.encode(errors="replace"))
         except UserError as error:
@@ -108,18 +108,6 @@ def _dig_out(data: bytes) -> tuple[object, str]:
         raise UserError(_HEADLESS)
     last = next((line.strip() for line in reversed(lines) if line.strip()), "")
     raise UserError(f"it holds no snapshot, and ends: {without_credentials(last)[:200]}" if last else "it is empty")
-
-
-def _convert(document: object) -> Snapshot:
-    version = document.get("format") if isinstance(document, dict) else None
-    if not isinstance(version, int):
-        raise UserError("it is a report or other JSON, not a snapshot; `envcheck snapshot` makes one")
-    if version != FORMAT:
-        raise UserError(f"it is a snapshot of format {version}, and this envcheck reads format {FORMAT}; upgrade it")
-    try:
-        return msgspec.convert(document, Snapshot)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise UserError(f"it is corrupt: {error}") from None
 
 
 def _names(source: str, labels: list[str], is_only_source: bool) -> Iterator[str]:

@@ -28,21 +28,26 @@ def load_snapshot(path: str) -> Snapshot:
         raise UserError(
             f"{path} is not a snapshot: " + (f"its JSON is broken or cut short: {error}" if text else "it is empty")
         ) from None
+    snapshot = as_snapshot(document, path)
+    for fault in _impossible(snapshot, text):
+        raise UserError(f"{path} is corrupt: {fault}")
+    return snapshot
+
+
+def as_snapshot(document: object, name: str) -> Snapshot:
+    """Parsed JSON, of a format that this envcheck reads. `name` is the subject of the error's sentence."""
     version = document.get("format") if isinstance(document, dict) else None
     if not isinstance(version, int):
         is_report = isinstance(document, dict) and "findings" in document
-        raise UserError(f"{path} is {'a report, ' * is_report}not a snapshot; `envcheck snapshot -o FILE` makes one")
+        raise UserError(f"{name} is {'a report, ' * is_report}not a snapshot; `envcheck snapshot -o FILE` makes one")
     if version != FORMAT:
         raise UserError(
-            f"{path} is a snapshot of format {version}, and this envcheck reads format {FORMAT}; upgrade it"
+            f"{name} is a snapshot of format {version}, and this envcheck reads format {FORMAT}; upgrade it"
         )
     try:
-        snapshot = msgspec.convert(document, Snapshot)
+        return msgspec.convert(document, Snapshot)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise UserError(f"the snapshot {path} is corrupt: {error}") from None
-    for fault in _impossible(snapshot, text):
-        raise UserError(f"the snapshot {path} is corrupt: {fault}")
-    return snapshot
+        raise UserError(f"{name} is corrupt: {error}") from None
 
 
 def _impossible(snapshot: Snapshot, text: str) -> Iterator[str]:
