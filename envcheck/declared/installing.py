@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from envcheck.catalog.editions import edition
 from envcheck.catalog.load import nearest
 from envcheck.declared.builds import PYTORCH_BUILD, index_of, lacks_build, local_version
 from envcheck.declared.candidates import Candidate, family_of, framework_of, installable
@@ -12,6 +13,7 @@ from envcheck.declared.resolver import Ask, is_chosen, specifier_of
 from envcheck.declared.specifiers import example_of, parsed_version
 from envcheck.declared.trouble import Change, Trouble
 from envcheck.declared.wheels import Target, python_of
+from envcheck.packages import simplified
 from envcheck.text import listing
 from envcheck.versions import numbers
 
@@ -31,8 +33,9 @@ def install_troubles(outcome: Outcome) -> list[Trouble]:
         _obstacle(outcome, *sorted(group, key=lambda one: (not is_chosen(one.name), one.name)))
         for group in by_lines.values()
     ]
+    stuck = {obstacle.name for obstacle in outcome.obstacles}
     for pick in outcome.picks.values():
-        if is_chosen(pick.name) and (line := outcome.line_for(pick.name)):
+        if is_chosen(pick.name) and pick.name not in stuck and (line := outcome.line_for(pick.name)):
             found += [*_from_source(outcome, pick, line), *_other_build(outcome, pick, line)]
             found += _no_such_build(outcome, pick, line)
     roots = [one for one in found if one.code in NO_RELEASE and one.severity == "error" and framework_of(one.package)]
@@ -68,7 +71,7 @@ def _conflict(obstacle: Obstacle, target: Target) -> Trouble:
     is_companion = len(lines) > 1 and families[0] is not None and all(one is families[0] for one in families)
     is_companion &= len({line.name for line in lines}) > 1
     names = listing(str(line) for line in obstacle.lines)
-    declared = specifier_of(ask for ask in obstacle.asks if ask.by)
+    declared = simplified(specifier_of(ask for ask in obstacle.asks if ask.by or ask.origin is not lines[0]))
     # First what the others need of this package; then for each line a release near its own, or any.
     remedies = [[Change(name, declared)]] if declared and any(line.name == name for line in lines[:1]) else []
     for line in (line for line in lines if line.specifier):
@@ -102,7 +105,11 @@ def _no_wheel(outcome: Outcome, obstacle: Obstacle) -> Trouble:
     if package and not line.files:
         evidence.append(f"by PyPI's files on {package.as_of}")
     remedies = [[Change(line.name, f"=={version}", line.extras)] for version in _nearest(line, target)]
-    return Trouble("python.no-wheel", "error", message, line.place, None, evidence, advice, [], name, remedies)
+    if (framework := framework_of(line.name)) and line.pin:  # it may have another name there, as on Apple Silicon
+        other = edition(nearest(framework.name, line.pin), target.host.platform, "cpu").name
+        remedies = [[Change(line.name, None), Change(other, line.specifier)]] * (other != line.name) + remedies
+    otherwise = [f"leave {line} out there, with a marker such as sys_platform, or use another platform"] * (not advice)
+    return Trouble("python.no-wheel", "error", message, line.place, None, evidence, advice, otherwise, name, remedies)
 
 
 def _wheels_in_words(found: list[Candidate], target: Target) -> tuple[str, list[str]]:
@@ -174,7 +181,7 @@ def _other_build(outcome: Outcome, pick: Candidate, line: Entry) -> Iterator[Tro
     label = f"{pick.label}+{local}"
     if PYTORCH_BUILD.fullmatch(local) and outcome.target.host.system == "Darwin":
         message = f"{label} has no wheel for {outcome.target.platform}"
-        remedy = [Change(pick.name, f"=={pick.version}", line.extras)]
+        remedy = [Change(pick.name, f"==={pick.version}", line.extras)]
         yield Trouble(
             "python.no-wheel", "error", message, line.place, framework.name, package=pick.name, remedies=[remedy]
         )

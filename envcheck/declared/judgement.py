@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from envcheck.case import Options
 from envcheck.catalog.load import nearest
-from envcheck.declared.candidates import Candidate, family_of
+from envcheck.declared.candidates import Candidate, family_of, framework_of
 from envcheck.declared.index import indexed
 from envcheck.declared.installing import NO_RELEASE, install_troubles
 from envcheck.declared.model import Declaration, Entry
@@ -48,7 +48,7 @@ def judge(declaration: Declaration, entries: list[Entry], target: Target, option
     absent = {trouble.package for trouble in errors if trouble.code in NO_RELEASE}
     chosen = {name: pick for name, pick in picks.items() if pick.version and pick.name not in absent}
     verdicts = verdicts_on(outcome, chosen, options)
-    for framework in (one for one in wanted if one.name in picks):
+    for framework in (one for one in wanted if one.name in picks and not _is_a_dependency(outcome, picks[one.name])):
         pick, verdict = picks[framework.name], verdicts.get(framework.name)
         profile = nearest(framework.name, pick.version or "999").name
         stack = Stack(
@@ -57,8 +57,16 @@ def judge(declaration: Declaration, entries: list[Entry], target: Target, option
         if verdict or framework.name not in chosen:
             stack = _add_verdict(judgement, verdict, errors) if verdict else stack
             judgement.stacks.append(_qualified(judgement, framework, stack, options, bool(errors)))
+    for trouble in errors if judgement.stacks else ():
+        trouble.framework = trouble.framework or judgement.stacks[0].framework
     judgement.troubles.sort(key=lambda trouble: SEVERITIES.index(trouble.severity))
     return judgement
+
+
+def _is_a_dependency(outcome: Outcome, pick: Candidate) -> bool:
+    """TensorFlow 2.12 requires jax, which is then only one of its packages."""
+    users = [framework_of(ask.by.name) if ask.by else None for ask in outcome.asks[pick.name]]
+    return all(user not in (None, framework_of(pick.name)) for user in users)
 
 
 def _on_disk(framework: Framework, rivals: list[Candidate]) -> Candidate:
@@ -100,7 +108,7 @@ def _merge(judgement: Judgement, trouble: Trouble, blocking: list[Trouble]) -> N
         judgement.troubles.append(trouble)
     elif trouble.severity == "error":
         same.code = trouble.code
-        same.evidence += [f"forced on it, it would break: {trouble.message}", *trouble.evidence[:1]]
+        same.evidence += [f"nor would it work if forced: {trouble.message}", *trouble.evidence[:1]]
         same.remedies = [*trouble.remedies, *same.remedies]
 
 

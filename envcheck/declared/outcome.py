@@ -49,7 +49,8 @@ class Outcome:
     obstacles: list[Obstacle] = field(default_factory=list)  # each was passed by taking some release regardless
 
     def lines_on(self, name: str) -> list[Entry]:
-        return [ask.origin for ask in self.asks.get(name, ()) if ask.by is None and ask.origin in self.entries]
+        lines = (ask.origin for ask in self.asks.get(name, ()) if ask.by is None)
+        return [line for line in lines if line.place.line or line.role != "constrain"]  # less an index's limit
 
     def line_for(self, name: str) -> Entry | None:
         """The line that says the most about a package; else the one that brings it in."""

@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections import Counter
 
 from envcheck.declared.conda import read_environment
 from envcheck.declared.listings import is_listing, read_json, read_listing
 from envcheck.declared.locks import read_poetry_lock, read_pylock, read_uv_lock
-from envcheck.declared.model import Declaration
+from envcheck.declared.model import Declaration, Entry
 from envcheck.declared.piptext import PipReader
 from envcheck.declared.pyproject import read_pyproject
 from envcheck.declared.source import Source
@@ -14,6 +15,7 @@ from envcheck.declared.tomltext import parse_toml
 from envcheck.errors import UserError
 
 MOST_ALTERNATIVES = 500
+MOST_LIMITS = 100
 
 _FORMS = (
     "a requirements file, `pip list` or `conda list`, environment.yml, pyproject.toml or a lock of uv's or Poetry's"
@@ -29,7 +31,15 @@ def read_declaration(path: str) -> Declaration:
     declaration = parse_declaration(source.read(path), path, source)
     if len(declaration.alternatives) > MOST_ALTERNATIVES:
         raise UserError(f"{path} has more than {MOST_ALTERNATIVES} extras and groups, which is envcheck's limit")
+    own = _limits(declaration.entries if declaration.kind == "requirements" else [])
+    for more in [own, *(_limits(alternative.entries) for alternative in declaration.alternatives)]:
+        if name := next((name for name in more if more[name] + own[name] * (more is not own) > MOST_LIMITS), ""):
+            raise UserError(f"{path} has more than {MOST_LIMITS} conditions on {name}, which is envcheck's limit")
     return declaration
+
+
+def _limits(entries: list[Entry]) -> Counter[str]:
+    return Counter(entry.name for entry in entries if entry.name for _ in entry.specifier.split(","))
 
 
 def parse_declaration(text: str, path: str, source: Source) -> Declaration:

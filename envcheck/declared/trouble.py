@@ -9,7 +9,7 @@ from envcheck.report.model import Finding, Severity
 
 class Change(NamedTuple):
     name: str
-    specifier: str | None  # None: the package is to go
+    specifier: str | None  # None: the package is to go. With ===, it is to be the build on PyPI
     extras: frozenset[str] = frozenset()
 
 

@@ -11,7 +11,7 @@ from envcheck.declared.candidates import family_of
 from envcheck.declared.defaults import Choice, choose_target
 from envcheck.declared.judgement import Judgement, judge
 from envcheck.declared.mending import Edit, Mender, line_of, missing_indexes, step_of
-from envcheck.declared.model import Declaration, Place, Selection
+from envcheck.declared.model import Declaration, Selection
 from envcheck.declared.reading import read_declaration
 from envcheck.declared.resolver import is_chosen
 from envcheck.declared.unread import unfollowed, unread_findings
@@ -69,15 +69,16 @@ def diagnose_files(paths: list[str], python_version: str | None, platform: str |
 
 def _add_file(parts: _Parts, declaration: Declaration, choice: Choice, options: Options) -> None:
     stacks: dict[tuple[str, str | None], Stack] = {}
-    seen: set[tuple[str, str, Place | None]] = set()
+    seen: set[tuple[str, str]] = set()
     for selection, judgement in _judgements(parts, declaration, choice, options):
-        new = [one for one in judgement.troubles if (one.code, one.message, one.place) not in seen]
-        seen |= {(one.code, one.message, one.place) for one in new}
+        by_key = {(one.code, one.message): one for one in judgement.troubles}
+        new = [trouble for key, trouble in by_key.items() if key not in seen]
+        seen |= by_key.keys()
         if any(trouble.remedies for trouble in new):
             _add_fix(parts, judgement, options)
         for trouble in new:
             trouble.evidence += [f"with {selection.label}"] * bool(selection.label)
-            if choice.is_guess and f"Python {choice.target.python} " in trouble.message:
+            if choice.is_guess and any("use Python" in advice for advice in trouble.advice):
                 trouble.advice.append(f"Python {choice.target.python} is a guess; name yours with --python-version")
             parts.findings.append(trouble.finding())
         for stack in judgement.stacks:
@@ -89,12 +90,16 @@ def _add_file(parts: _Parts, declaration: Declaration, choice: Choice, options: 
     parts.findings += unread_findings(declaration)
     parts.skipped += unfollowed(declaration)
     parts.environment += [declaration.path, *(_described(choice) if stacks else ["no framework"])]
-    asked = options.profile.release.framework if options.profile else None
-    if (options.require or options.build or asked) and all(
-        one.framework != (asked or one.framework) for one in stacks.values()
-    ):
-        message = f"{declaration.path} installs {f'no {asked}' if asked else 'no framework'} for {choice.target}"
-        parts.findings.append(Finding("python.no-framework", "error", asked, message, location=f"{declaration.path}:1"))
+    parts.findings += _absent(declaration, choice, options, {stack.framework for stack in stacks.values()})
+
+
+def _absent(declaration: Declaration, choice: Choice, options: Options, found: set[str]) -> Iterator[Finding]:
+    """A file with no framework passes, unless one was asked for."""
+    named = dict.fromkeys([*options.frameworks, *([options.profile.release.framework] if options.profile else [])])
+    lacking: list[str | None] = [name for name in named if name not in found]
+    for name in lacking or [None] * bool((options.require or options.build) and not found):
+        message = f"{declaration.path} installs no {name or 'framework'} for {choice.target}"
+        yield Finding("python.no-framework", "error", name, message, location=f"{declaration.path}:1")
 
 
 def _judgements(

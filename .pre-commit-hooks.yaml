@@ -1,0 +1,16 @@
+- id: envcheck
+  name: envcheck
+  description: Says whether the TensorFlow, PyTorch or JAX that a requirements or lock file installs will work
+  language: python
+  entry: python -I -m envcheck.declared.hook
+  require_serial: true
+  files: |
+    (?x)(^|/)(
+        [^/]*requirements[^/]*\.(txt|in)
+      | requirements/[^/]+\.(txt|in)
+      | (environment[^/]*|conda)\.ya?ml
+      | pyproject\.toml
+      | pylock(\.[^/]+)?\.toml
+      | uv\.lock
+      | poetry\.lock
+    )$
