@@ -7,7 +7,7 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from envcheck.declared.model import Declaration, Entry, Place, Syntax, Unread
-from envcheck.declared.requirement import parse_requirement
+from envcheck.declared.requirement import LONGEST, parse_requirement
 from envcheck.declared.source import DEEPEST, Source
 from envcheck.errors import UserError
 
@@ -73,6 +73,9 @@ class PipReader:
             if isinstance(item, Entry) and not (item.opaque or item.files):  # a folder's plain name
                 item = parse_requirement(f"./{editable[1]}", place, syntax)
             self._declaration.add(item)
+            return
+        if len(line) > LONGEST:
+            self._declaration.add(Unread(place, line, f"it is longer than {LONGEST:,} characters"))
             return
         position = 0
         while position < len(line):

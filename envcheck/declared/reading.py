@@ -31,6 +31,9 @@ def read_declaration(path: str) -> Declaration:
     declaration = parse_declaration(source.read(path), path, source)
     if len(declaration.alternatives) > MOST_ALTERNATIVES:
         raise UserError(f"{path} has more than {MOST_ALTERNATIVES} extras and groups, which is envcheck's limit")
+    declaration.indexes = list(dict.fromkeys(declaration.indexes))
+    if len(declaration.indexes) > MOST_LIMITS:
+        raise UserError(f"{path} names more than {MOST_LIMITS} indexes, which is envcheck's limit")
     own = _limits(declaration.entries if declaration.kind == "requirements" else [])
     for more in [own, *(_limits(alternative.entries) for alternative in declaration.alternatives)]:
         if name := next((name for name in more if more[name] + own[name] * (more is not own) > MOST_LIMITS), ""):

@@ -173,6 +173,8 @@ class Resolver:
             if not possible:
                 self._dead_end = self._dead_end or DeadEnd(need.name, now)
             if not possible or (picked and picked not in possible):
+                if not self.options(need.name, (*(ask for ask in before if ask.by is None), now[-1])):
+                    return {by.name}  # the file's own lines rule it out
                 return {ask.by.name for ask in now if ask.by} | ({need.name} if possible else set())
             added = need.extras.difference(self._extras(before))
             if picked and added and isinstance(blamed := self._require(picked, added, asks, picks, names), set):

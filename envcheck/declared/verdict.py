@@ -70,6 +70,7 @@ def diagnose_files(paths: list[str], python_version: str | None, platform: str |
 def _add_file(parts: _Parts, declaration: Declaration, choice: Choice, options: Options) -> None:
     stacks: dict[tuple[str, str | None], Stack] = {}
     seen: set[tuple[str, str]] = set()
+    known = len(parts.findings) + len(parts.skipped)
     for selection, judgement in _judgements(parts, declaration, choice, options):
         by_key = {(one.code, one.message): one for one in judgement.troubles}
         new = [trouble for key, trouble in by_key.items() if key not in seen]
@@ -86,10 +87,11 @@ def _add_file(parts: _Parts, declaration: Declaration, choice: Choice, options: 
                 stacks[stack.distribution, stack.version] = stack
         parts.skipped += judgement.skipped
         parts.crashes += judgement.crashes
+    is_open = len(parts.findings) + len(parts.skipped) > known
     parts.stacks += stacks.values()
     parts.findings += unread_findings(declaration)
     parts.skipped += unfollowed(declaration)
-    parts.environment += [declaration.path, *(_described(choice) if stacks else ["no framework"])]
+    parts.environment += [declaration.path, *(_described(choice) if stacks or is_open else ["no framework"])]
     parts.findings += _absent(declaration, choice, options, {stack.framework for stack in stacks.values()})
 
 
