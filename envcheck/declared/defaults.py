@@ -22,6 +22,7 @@ from envcheck.userfiles import decode_text
 _USUAL_PLATFORMS = (("Linux", "x86_64"), ("Darwin", "arm64"), ("Windows", "AMD64"))
 _ONLY_ON_WINDOWS = ("pywin32", "tensorflow-intel")
 _NEWEST_MINOR = 20
+_STEPS_FOR_A_GUESS = 3000
 
 
 class Choice(NamedTuple):
@@ -59,7 +60,7 @@ def _lacking(declaration: Declaration, target: Target) -> tuple[int, int]:
     for selection in declaration.selections(target.markers):
         if any(family_of(entry.name) for entry in selection.entries):
             try:
-                troubles = install_troubles(work_out(declaration, selection.entries, target))
+                troubles = install_troubles(work_out(declaration, selection.entries, target, _STEPS_FOR_A_GUESS))
             except CannotTell:
                 break
             severities = [trouble.severity for trouble in troubles if trouble.code == "python.no-wheel"]

@@ -76,8 +76,12 @@ def _on_disk(framework: Framework, rivals: list[Candidate]) -> Candidate:
 def _add_verdict(judgement: Judgement, verdict: Verdict, blocking: list[Trouble]) -> Stack:
     stack = verdict.stack()
     judgement.crashes += verdict.crashes
-    for trouble in troubles_of(verdict, judgement.outcome):
-        _merge(judgement, trouble, blocking)
+    outcome = judgement.outcome
+    # These were chosen without regard to what they ask of a package that was forced, so pip would choose others.
+    askers = {ask.by.name for one in outcome.obstacles for ask in outcome.asks.get(one.name, ()) if ask.by}
+    for trouble in troubles_of(verdict, outcome):
+        if trouble.package not in askers or outcome.lines_on(trouble.package) or framework_of(trouble.package):
+            _merge(judgement, trouble, blocking)
     if stack.required != "cpu":
         why = "a file does not show the driver, the hardware or the system's libraries"
         judgement.skipped.append(Skipped(stack.required, why, stack.framework))

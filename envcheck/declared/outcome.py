@@ -11,6 +11,7 @@ from envcheck.declared.builds import as_built, index_build, lacks_build, last_wi
 from envcheck.declared.candidates import Candidate, exactly, family_of, framework_of, matching, public
 from envcheck.declared.model import Declaration, Entry, Place
 from envcheck.declared.resolver import (
+    MOST_STEPS,
     Ask,
     Asks,
     DeadEnd,
@@ -70,9 +71,9 @@ class Outcome:
         return build
 
 
-def work_out(declaration: Declaration, entries: list[Entry], target: Target) -> Outcome:
+def work_out(declaration: Declaration, entries: list[Entry], target: Target, most_steps: int = MOST_STEPS) -> Outcome:
     outcome = Outcome(declaration, target, entries)
-    return _resolved(outcome) if declaration.kind == "requirements" else _as_listed(outcome)
+    return _resolved(outcome, most_steps) if declaration.kind == "requirements" else _as_listed(outcome)
 
 
 def _as_listed(outcome: Outcome) -> Outcome:
@@ -96,10 +97,10 @@ def _as_listed(outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _resolved(outcome: Outcome) -> Outcome:
+def _resolved(outcome: Outcome, most_steps: int) -> Outcome:
     target = outcome.target
     forced: dict[str, Candidate] = {}
-    resolver = Resolver(target, outcome.declaration.indexes, forced)
+    resolver = Resolver(target, outcome.declaration.indexes, forced, steps_left=most_steps)
     entries = [entry for entry in outcome.entries if not entry.yields or is_chosen(entry.name)]
     if (limits := _limits_of_indexes(outcome)) and isinstance(resolver.solve([*entries, *limits]), Solution):
         entries += limits

@@ -21,7 +21,7 @@ from envcheck.declared.wheels import Target
 from envcheck.requirements import Need, parse_need
 from envcheck.snapshot.facts import Distribution
 
-_MOST_STEPS = 20_000
+MOST_STEPS = 20_000
 _NOBODY = Distribution("", "", "", "")
 
 
@@ -89,8 +89,9 @@ class Resolver:
     forced: Mapping[str, Candidate] = field(default_factory=dict)  # these are taken, whatever is asked of them
     preferred: Mapping[str, str] = field(default_factory=dict)  # by name, the versions to try first
 
+    steps_left: int = MOST_STEPS  # for all of its searches together
+
     def solve(self, entries: Iterable[Entry]) -> Solution | DeadEnd:
-        self._steps = 0
         self._dead_end: DeadEnd | None = None
         asks: Asks = {}
         for entry in entries:
@@ -135,8 +136,8 @@ class Resolver:
         name = self._next(options, asks)
         blamed = {ask.by.name for ask in asks[name] if ask.by}
         for candidate in options[name]:
-            self._steps += 1
-            if self._steps > _MOST_STEPS:
+            self.steps_left -= 1
+            if self.steps_left < 0:
                 raise CannotTell("these requirements leave too many combinations to try")
             after, chosen, more = dict(asks), picks | {name: candidate}, list(names)
             unmet = self._require(candidate, ("", *self._extras(asks[name])), after, chosen, more)

@@ -67,12 +67,14 @@ def _in_future(message: str) -> str:
 def _add_doubts(trouble: Trouble, outcome: Outcome) -> None:
     """The requirements of a package that the index lacks might bring in what is missing, or hold back what is new."""
     name, pick = trouble.package, outcome.picks.get(trouble.package)
-    if any(line.pin for line in outcome.lines_on(name)):
+    if any(line.specifier.startswith("==") for line in outcome.lines_on(name)):
         return
     unread = [
         entry.name
         for entry in outcome.entries
-        if entry.role == "require" and not is_chosen(entry.name) and not any(a.by for a in outcome.asks[entry.name])
+        if entry.role == "require"
+        and not (entry.by_conda or is_chosen(entry.name))
+        and not any(a.by for a in outcome.asks[entry.name])
     ]
     if pick and not trouble.message.startswith("No release of"):
         trouble.evidence.append(f"{pick.label} is the newest release that the file and its packages allow")
