@@ -32,9 +32,9 @@ T = TypeVar("T")
 
 # Each package, with the oldest release to list. A package that a profile's bound names belongs in one of the two.
 WITH_REQUIREMENTS = {
-    "tensorflow": "1.12",
+    "tensorflow": "0",
     "tensorflow-cpu": "0",
-    "tensorflow-gpu": "1.12",
+    "tensorflow-gpu": "0",
     "tensorflow-macos": "0",
     "tensorflow-metal": "0",
     "tensorflow-text": "1.15",
@@ -69,6 +69,11 @@ WITHOUT_REQUIREMENTS = {
     "optree": "0.9",
     "setuptools": "59",
     "typing-extensions": "3.7",
+    # TensorFlow's extra for CUDA asks for these on every platform, whether or not PyPI has them.
+    "nvidia-nccl-cu11": "2",
+    "nvidia-nccl-cu12": "2",
+    "tensorrt": "8",
+    "tensorrt-libs": "8",
 }
 # A pre-release of these is listed: people pin them.
 WITH_CANDIDATES = ("tensorflow",)
@@ -81,7 +86,9 @@ _PLATFORMS = re.compile(
     r"any|(many|musl)linux\w+_(x86_64|aarch64)|macosx_\d+_\d+_(arm64|x86_64|universal2|intel)|win(32|_amd64|_arm64)"
 )
 _LINK = re.compile(r"(?:Found link|Skipping link: (.*?):) (\w+://\S+) \(from \S+\)(?: \(requires-python:(.*?)\))?")
-_UNUSED_EXTRAS = re.compile(r"""extra *== *['"](?!and-cuda|cuda|tpu|cpu|rocm|tf|jax|tensorflow|with-cuda|minimum)""")
+_UNUSED_EXTRAS = re.compile(
+    r"""extra *== *['"](?!and-cuda|cuda|gpu|tpu|cpu|rocm|tf|jax|tensorflow|with-cuda|minimum)"""
+)
 
 
 @dataclass
@@ -172,7 +179,7 @@ def _with_markers(answers: dict[str, list[str]]) -> list[str]:
     """One list, in which a line that only some Pythons' wheels have says which."""
     lines = []
     for line in dict.fromkeys(line for answer in answers.values() for line in answer):
-        having = [f'python_version == "{tag[2]}.{tag[3:]}"' for tag, answer in answers.items() if line in answer]
+        having = [f'python_version == "{tag[2:3]}.{tag[3:]}"' for tag, answer in answers.items() if line in answer]
         requirement, _, marker = map(str.strip, line.partition(";"))
         condition = " and ".join(f"({one})" for one in (marker, " or ".join(having)) if one)
         lines.append(line if len(having) == len(answers) else f"{requirement}; {condition}")

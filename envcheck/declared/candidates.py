@@ -10,7 +10,7 @@ from envcheck.declared.specifiers import allows, example_of, is_version, parsed_
 from envcheck.declared.wheels import Tag, Target, tags_of
 from envcheck.frameworks import FRAMEWORKS
 from envcheck.frameworks.base import Framework
-from envcheck.versions import numbers
+from envcheck.versions import dotted, numbers
 
 _STILL_PATCHED = 3  # how many of the newest series may have had a patch since the index was written
 
@@ -110,7 +110,11 @@ def _may_exist(package: Package, version: str) -> bool:
 def unlisted(name: str, version: str, target: Target) -> Candidate:
     """A vendor's variant of a framework is taken to require what the release of the same number does."""
     framework = framework_of(name)
-    twins = matching(framework.name, f"=={version}", target) if framework and version and not indexed(name) else []
+    twins = (
+        matching(framework.name, f"=={dotted(version, 3)}", target)
+        if framework and version and not indexed(name)
+        else []
+    )
     return Candidate(name, version, twins[0].requires if twins else None)
 
 

@@ -1,5 +1,6 @@
 """The findings for one way of installing a file: the installer's, and then the checks'."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -43,6 +44,7 @@ def judge(declaration: Declaration, entries: list[Entry], target: Target, option
         if trouble.code not in options.ignore and trouble.framework in (None, *(one.name for one in wanted))
     ]
     judgement.troubles += blocking
+    judgement.skipped += _unlisted(outcome)
     errors = [trouble for trouble in blocking if trouble.severity == "error"]
     picks = {one.name: _on_disk(one, rivals) for one in FRAMEWORKS if (rivals := variants(outcome, one))}
     absent = {trouble.package for trouble in errors if trouble.code in NO_RELEASE}
@@ -61,6 +63,16 @@ def judge(declaration: Declaration, entries: list[Entry], target: Target, option
         trouble.framework = trouble.framework or judgement.stacks[0].framework
     judgement.troubles.sort(key=lambda trouble: SEVERITIES.index(trouble.severity))
     return judgement
+
+
+def _unlisted(outcome: Outcome) -> Iterator[Skipped]:
+    """Pins that may be newer than the index, or mistyped. A framework's own makes its whole verdict unknown."""
+    for name, pick in outcome.picks.items() if outcome.declaration.kind == "requirements" else ():
+        package, line = indexed(name), outcome.line_for(name)
+        is_unlisted = pick.way == "unlisted" and pick.version and not outcome.is_from_conda(name)
+        if package and line and is_unlisted and outcome.lines_on(name) and not framework_of(name):
+            why = f"{line.place}: {pick.label} is not in envcheck's index of {package.as_of}"
+            yield Skipped("python.version", f"could not tell: {why}")
 
 
 def _is_a_dependency(outcome: Outcome, pick: Candidate) -> bool:
@@ -118,9 +130,16 @@ def _merge(judgement: Judgement, trouble: Trouble, blocking: list[Trouble]) -> N
 
 def _doubt(outcome: Outcome, framework: Framework, pick: Candidate) -> str:
     """Why the versions that matter cannot all be known, if so."""
-    package, line = indexed(pick.name), outcome.line_for(pick.name)
+    package, line = indexed(framework.name), outcome.line_for(pick.name)
     is_resolved = outcome.declaration.kind == "requirements" and not outcome.is_from_conda(pick.name)
-    if package and pick.requires is None and is_resolved and line and not line.opaque:
+    if (
+        package
+        and pick.requires is None
+        and is_resolved
+        and line
+        and not line.opaque
+        and (pick.version or indexed(pick.name))
+    ):
         what = pick.label if pick.version else str(line)
         return f"{line.place}: the requirements of {what} are not in envcheck's index of {package.as_of}"
     bounds = nearest(framework.name, pick.version or "999").bounds.items()

@@ -1,40 +1,31 @@
 """The lines to add or change. Each set of them is resolved and judged again before it is offered."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 from envcheck.case import Options
 from envcheck.checks.base import CannotTell
-from envcheck.declared.builds import build_at, index_of, local_version
+from envcheck.declared.builds import build_at, local_version
 from envcheck.declared.candidates import framework_of, public
+from envcheck.declared.edits import Edit
 from envcheck.declared.judgement import Judgement, judge
-from envcheck.declared.model import Declaration, Entry, Place
-from envcheck.declared.outcome import Outcome
+from envcheck.declared.model import Entry, Place
 from envcheck.declared.resolver import is_chosen
-from envcheck.declared.specifiers import example_of, joined
+from envcheck.declared.specifiers import example_of, joined, tidied
 from envcheck.declared.trouble import Change, Trouble
-from envcheck.packages import simplified
 
 _MOST_TRIES = 60
-
-
-class Edit(NamedTuple):
-    old: Entry | None
-    new: Entry | None
-
-    @property
-    def name(self) -> str:
-        return next(entry.name for entry in self if entry)
 
 
 def _key(trouble: Trouble) -> tuple[str, str]:
     return trouble.code, trouble.package
 
 
-def _overlaps(judgement: Judgement) -> bool:
-    return any(trouble.code == "pins.overlapping-packages" for trouble in judgement.troubles)
+def _doubts(judgement: Judgement) -> set[str]:
+    """What a fix may not bring with it: these warnings, or a release of which nothing can be told."""
+    grave = ("pins.overlapping-packages", "python.no-wheel", "requirements.no-extra")
+    unknown = {stack.framework for stack in judgement.stacks if stack.imports is None}
+    return unknown | {one.code for one in judgement.troubles if one.code in grave and one.severity == "warning"}
 
 
 class Mender:
@@ -60,12 +51,12 @@ class Mender:
 
     def mend(self) -> tuple[list[Edit], list[Edit]]:
         """The edits that end the errors; and those that end the warnings too."""
-        for_errors = self._end(self._start, self._first, lambda trouble: trouble.severity == "error")
+        for_errors = self._end(self._start, self._first)
         if for_errors is None:
             return [], []
         entries, judgement = for_errors
         for key in [_key(one) for one in self._first.troubles if one.severity == "warning" and one.remedies]:
-            further = self._end(entries, judgement, lambda one, key=key: one.severity == "error" or _key(one) == key)  # type: ignore[misc]
+            further = self._end(entries, judgement, key)
             entries, judgement = further or (entries, judgement)
         return self._edits(*for_errors), self._edits(entries, judgement)
 
@@ -77,20 +68,22 @@ class Mender:
         except CannotTell:
             return None
         frameworks = {stack.framework for stack in judgement.stacks}
-        if _overlaps(judgement) > _overlaps(self._first):
+        if _doubts(judgement) - _doubts(self._first):
             return None
         return judgement if all(stack.framework in frameworks for stack in self._first.stacks) else None
 
     def _end(
-        self, entries: list[Entry], judgement: Judgement, matters: Callable[[Trouble], bool]
+        self, entries: list[Entry], judgement: Judgement, warning: tuple[str, str] | None = None
     ) -> tuple[list[Entry], Judgement] | None:
-        left = (one for one in judgement.troubles if matters(one) and _key(one) not in self._beyond_help)
+        """The lines with no error left that can be mended, nor that warning."""
+        grave = (one for one in judgement.troubles if one.severity == "error" or _key(one) == warning)
+        left = (one for one in grave if _key(one) not in self._beyond_help)
         if (trouble := next(left, None)) is None:
             return entries, judgement
         for remedy in trouble.remedies:
             after = self._changed(entries, remedy) if self._tries < _MOST_TRIES else None
             again = self._judge(after) if after else None
-            if after and again and (done := self._end(after, again, matters)):
+            if after and again and (done := self._end(after, again, warning)):
                 return done
         return None
 
@@ -100,7 +93,7 @@ class Mender:
         for name, specifier, extras in remedy:
             lines = [entry for entry in after if entry.name == name]
             names_build = bool(specifier and re.search(r"===|\+", specifier))
-            specifier = specifier and specifier.replace("===", "==")
+            specifier = specifier and tidied(specifier.replace("===", "=="))
             fitting = [
                 line
                 for line in lines
@@ -115,7 +108,7 @@ class Mender:
                 after = [entry for entry in after if entry not in lines]
                 continue
             for line in [line for line in lines if line not in fitting] or lines[:1]:
-                narrowed = line.specifier if line.pin else simplified(joined(line.specifier, specifier))
+                narrowed = line.specifier if line.pin else tidied(joined(line.specifier, specifier))
                 after[after.index(line)] = self._rewritten(line, narrowed if line in fitting else specifier, extras)
             after += [self._added(name, specifier, extras)] * (not any(line.role == "require" for line in lines))
             if len(lines) == 1 and lines[0].role != "require" and name in self._first.outcome.picks:
@@ -156,48 +149,3 @@ class Mender:
                 entry = replace(entry, specifier=f"=={pick.version}")
             edits.append(Edit(old, entry))
         return edits
-
-
-def written(entry: Entry) -> str:
-    """The line, in the syntax of its file."""
-    marked = f"{entry}; {entry.marker}" if entry.marker else str(entry)
-    if entry.syntax == "array":
-        return '"{}",'.format(marked.replace('"', "'"))
-    if entry.syntax == "poetry":
-        details = [f'version = "{entry.specifier or "*"}"']
-        details += [f"""extras = ["{'", "'.join(sorted(entry.extras))}"]"""] * bool(entry.extras)
-        details += ['markers = "{}"'.format(entry.marker.replace('"', "'"))] * bool(entry.marker)
-        value = f"{{ {', '.join(details)} }}" if details[1:] else details[0].removeprefix("version = ")
-        return f"{entry.name} = {value}"
-    if entry.syntax == "conda":
-        return f"- {'pytorch' if entry.name == 'torch' else entry.name}{entry.specifier}"
-    return f"- {marked}" if entry.syntax == "conda-pip" else marked
-
-
-def line_of(edit: Edit, declaration: Declaration) -> str:
-    """For a lock or a listing, what to give the installer."""
-    if edit.new is None:
-        return ""
-    return written(edit.new) if declaration.kind == "requirements" else str(edit.new)
-
-
-def step_of(edit: Edit, declaration: Declaration) -> str:
-    old, new, line = edit.old, edit.new, line_of(edit, declaration)
-    if declaration.kind == "listing":
-        return f"install {line}" if new else f"uninstall {edit.name}"
-    if declaration.kind == "lock":
-        what = f"require {line} in" if new else f"take {edit.name} out of"
-        return f"{what} the project, and make {declaration.path} again"
-    if new is None:
-        return f"remove {old} from {old and old.place}"
-    hashes = ", and generate the hashes again" * new.hashed
-    if old:
-        return f"change {old.place} to `{line}`{hashes}"
-    return f"add `{line}` to {'the pip: list of ' * (new.syntax == 'conda-pip')}{new.place.file}{hashes}"
-
-
-def missing_indexes(edits: list[Edit], outcome: Outcome) -> list[str]:
-    """Those of the builds that the new lines name."""
-    named = {build_at(index) for index in outcome.declaration.indexes} | set(map(outcome.build, outcome.picks))
-    new = [(edit.name, local_version([edit.new.specifier])) for edit in edits if edit.new]
-    return list(dict.fromkeys(filter(None, (index_of(name, build) for name, build in new if build not in named))))

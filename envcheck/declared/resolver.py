@@ -116,6 +116,8 @@ class Resolver:
             found = [one for one in [exactly(name, named.pin, named.files, self.target)] if one.way != "none"]
         else:
             found = candidates(name, specifier, self.target, bool(self.indexes or build))
+            if indexed(name) and not (lines or self.indexes or build):  # what a listed release pins is no newer than it
+                found = [one for one in found if one.way != "unlisted" or not one.version]
         found = [as_built(one, build) for one in found] if build else found
         if any(line.by_conda for line in lines):  # conda has builds of its own, with requirements of their own
             found = found or [Candidate(name, example_of(specifier) or "")]

@@ -6,6 +6,8 @@ from functools import cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from envcheck.packages import simplified
+
 _CLAUSE = re.compile(r"(===|[<>=!~]=|[<>=^~]|) *v?([0-9*][\w.*+!-]*)")
 
 
@@ -30,15 +32,32 @@ def joined(*specifiers: str) -> str:
     return ",".join(dict.fromkeys(filter(None, specifiers)))
 
 
-@cache
-def example_of(specifier: str) -> str | None:
-    """A version that it allows, released or not. If there is any, there is one at a clause's edge or just above."""
+def _landmarks(specifier: str) -> list[str]:
+    """A version at each place where what a clause allows can change, and one between any two such places."""
     edges = [edge for edge in (clause.version.removesuffix(".*") for clause in _parsed(specifier)) if is_version(edge)]
     edges.sort(key=parsed_version)
     releases = [parsed_version(edge).release for edge in edges]
-    following = [".".join(map(str, (*release[:-1], release[-1] + 1))) for release in releases]
-    just_above = [".".join(map(str, (*release, 0, 0, 1))) for release in releases]
-    return next((version for version in [*edges, *following, *just_above, "0"] if allows(specifier, version)), None)
+    following = [
+        (*release[: end - 1], release[end - 1] + 1) for release in releases for end in range(len(release), 0, -1)
+    ]
+    just_above = [(*release, 0, 0, 1) for release in releases]
+    return [*edges, *(".".join(map(str, release)) for release in [*following, *just_above]), "0"]
+
+
+@cache
+def example_of(specifier: str) -> str | None:
+    """A version that it allows, released or not."""
+    return next((version for version in _landmarks(specifier) if allows(specifier, version)), None)
+
+
+def tidied(specifier: str) -> str:
+    """Without the clauses that the others imply."""
+    clauses, landmarks = simplified(specifier).split(","), _landmarks(specifier)
+    for clause in clauses[::-1]:
+        rest = [other for other in clauses if other != clause]
+        if rest and all(allows(clause, version) for version in landmarks if allows(",".join(rest), version)):
+            clauses = rest
+    return ",".join(clauses)
 
 
 def from_poetry(constraint: str) -> str:

@@ -9,8 +9,9 @@ from envcheck.case import Options
 from envcheck.checks.base import CannotTell
 from envcheck.declared.candidates import family_of
 from envcheck.declared.defaults import Choice, choose_target
+from envcheck.declared.edits import Edit, line_of, missing_indexes, step_of
 from envcheck.declared.judgement import Judgement, judge
-from envcheck.declared.mending import Edit, Mender, line_of, missing_indexes, step_of
+from envcheck.declared.mending import Mender
 from envcheck.declared.model import Declaration, Selection
 from envcheck.declared.reading import read_declaration
 from envcheck.declared.resolver import is_chosen

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from envcheck.declared import conda, model, reading, source
 from envcheck.declared.reading import read_declaration
-from envcheck.declared.specifiers import allows, example_of
+from envcheck.declared.specifiers import allows, example_of, tidied
 from envcheck.errors import UserError
 
 TEXTS = {path.name: path.read_text(encoding="utf-8") for path in sorted(SAMPLES.iterdir())}
@@ -127,3 +127,4 @@ def test_a_range_that_allows_a_version_is_not_taken_for_a_conflict(clauses, vers
     specifier = ",".join(form.format(edge) for form, edge in clauses)
     example = example_of(specifier)
     assert allows(specifier, example) if example else not allows(specifier, version)
+    assert not example or allows(tidied(specifier), version) == allows(specifier, version)

@@ -87,6 +87,11 @@ def test_no_false_alarm(text, python, platform):
         ("tensorflow-gpu==2.12.0", "3.10", LINUX, "pins.tensorflow-gpu-removed", 1, False, "tensorflow==2.12.0"),
         ("tensorflow==2.18.0 | tensorflow-metal==1.1.0", "3.11", MAC, "metal.plugin-mismatch", 2, False, None),
         ("tensorflow==2.16.2 | tensorflow-addons", "3.11", LINUX, "pins.keras3", 2, True, None),
+        ("tensorflow[and-cuda]==2.15.0", "3.11", LINUX, "python.no-wheel", 1, False, "tensorflow[and-cuda]==2.15.1"),
+        ("tensorflow[and-cuda]==2.15.1", "3.11", MAC, "python.no-wheel", 1, False, "tensorflow==2.15.1"),
+        ("tensorflow==1.4.0", "3.11", LINUX, "python.no-wheel", 1, False, "tensorflow==2.12.1"),
+        ("tensorflow-rocm==2.10.1.540", "3.10", LINUX, "pins.numpy", 1, False, "numpy>=1.20,<2"),
+        ("jax[cpu]==0.4.8", "3.10", LINUX, "python.no-wheel", 1, False, "jax[cpu]==0.4.38"),
         ("torch==2.2.2 | numpy", "3.11", LINUX, "pins.numpy", 2, True, "numpy<2"),
         ("torch==2.5.1 | numpy==1.23.5", "3.12", LINUX, "python.no-wheel", 2, False, "numpy==1.26.4"),
         (
@@ -154,6 +159,16 @@ def test_no_framework_passes_quietly(text):
     report = judged(lines(text), "3.11")
     assert (report.ok, report.findings, report.stacks, report.fix) == (True, [], [], None)
     assert codes(judged(lines(text), "3.11", require="cpu")) == ["python.no-framework"]
+
+
+def test_an_extra_that_does_not_exist():
+    finding = judged("tensorflow[cuda]==2.15.1", "3.11").findings[0]
+    assert (finding.code, finding.advice) == ("requirements.no-extra", ["use and-cuda"])
+
+
+def test_a_pin_that_the_index_lacks_is_named():
+    report = judged(lines("tensorflow==2.10.1 | numpy==1.23.99"), "3.10")
+    assert report.ok and "requirements.txt:2: numpy 1.23.99" in report.skipped[0].reason
 
 
 def test_variants_of_one_framework():
