@@ -73,7 +73,7 @@ def read_environment(text: str, path: str, source: Source) -> Declaration:
     import yaml
 
     if len(text) > MOST_YAML:
-        raise UserError(f"{path} is over envcheck's limit of {MOST_YAML >> 10} KiB for an environment.yml")
+        raise UserError(f"{path} is over envcheck's limit of {MOST_YAML >> 10} KB for an environment.yml")
     try:
         root = yaml.compose(text, yaml.BaseLoader)  # nodes know their lines, and an alias is not expanded
     except (yaml.YAMLError, RecursionError, ValueError) as error:

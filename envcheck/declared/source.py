@@ -3,11 +3,10 @@
 import codecs
 import os
 import re
-import sys
 
 from envcheck.declared.model import Place
 from envcheck.errors import UserError, reason
-from envcheck.userfiles import decode_text
+from envcheck.userfiles import decode_text, read_whole, size_in_words
 
 MOST_BYTES = 16 << 20  # of a file and all that it includes
 MOST_LINES = 500_000
@@ -31,18 +30,15 @@ class Source:
         if self._files > MOST_FILES:
             raise UserError(f"{name}: more than {MOST_FILES} files are included, which is envcheck's limit")
         try:
-            if included_at and os.path.exists(path) and not os.path.isfile(path):  # a pipe would be waited on for ever
+            if included_at and os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdin
                 raise OSError("it is not a plain file")
-            with open(
-                sys.stdin.fileno() if path == "-" and not included_at else path, "rb", closefd=path != "-"
-            ) as file:
-                data = file.read(MOST_BYTES + 1 - self._bytes)
+            data = read_whole(os.path.abspath(path) if included_at else path, MOST_BYTES)
         except (OSError, ValueError) as error:
             raise UserError(f"{f'{included_at}: ' if included_at else ''}cannot read {path}: {reason(error)}") from None
         self._bytes += len(data)
         if self._bytes > MOST_BYTES:
             raise UserError(
-                f"{name} is over envcheck's limit of {MOST_BYTES >> 20} MiB, with the files that it includes"
+                f"{name} is over envcheck's limit of {size_in_words(MOST_BYTES)}, with the files that it includes"
             )
         text = _decoded(data, name).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
         self._lines += text.count("\n")

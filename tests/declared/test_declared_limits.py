@@ -40,14 +40,14 @@ WORDS += [
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("r.txt", "#" * (source.MOST_BYTES + 1), "limit of 16 MiB"),
+        ("r.txt", "#" * (source.MOST_BYTES + 1), "limit of 16 MB"),
         ("r.txt", "\n" * (source.MOST_LINES + 1), "limit of 500,000 lines"),
         ("r.txt", "".join(f"p{n}\n" for n in range(model.MOST_ENTRIES + 1)), "more than 20,000 requirements"),
         ("r.txt", "numpy\n" * (reading.MOST_LIMITS + 1), "more than 100 conditions on numpy"),
         ("r.txt", "six\n-r r.txt", "r.txt:2: r.txt includes itself"),
         ("r.txt", "six\n-c gone.txt", "r.txt:2: cannot read gone.txt"),
         ("r.txt", "-r .", "not a plain file"),
-        ("e.yml", "#" * (conda.MOST_YAML + 1), "limit of 256 KiB"),
+        ("e.yml", "#" * (conda.MOST_YAML + 1), "limit of 256 KB"),
         ("e.yml", "dependencies: " + "[" * 5000, "nested too deeply"),
         ("e.yml", "dependencies:\n\t- numpy", "e.yml:2: not valid YAML"),
         ("e.yml", "dependencies: numpy", "e.yml:1: dependencies must be a list"),
