@@ -47,7 +47,10 @@ def judge(declaration: Declaration, entries: list[Entry], target: Target, option
     judgement.skipped += _unlisted(outcome)
     errors = [trouble for trouble in blocking if trouble.severity == "error"]
     picks = {one.name: _on_disk(one, rivals) for one in FRAMEWORKS if (rivals := variants(outcome, one))}
-    absent = {trouble.package for trouble in errors if trouble.code in NO_RELEASE}
+    unavailable = [trouble for trouble in errors if trouble.code in NO_RELEASE]
+    places = {trouble.place for trouble in unavailable}
+    absent = {trouble.package for trouble in unavailable}
+    absent |= {pick.name for pick in picks.values() if any(one.place in places for one in outcome.lines_on(pick.name))}
     chosen = {name: pick for name, pick in picks.items() if pick.version and pick.name not in absent}
     verdicts = verdicts_on(outcome, chosen, options)
     for framework in (one for one in wanted if one.name in picks and not _is_a_dependency(outcome, picks[one.name])):

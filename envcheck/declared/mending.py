@@ -23,7 +23,7 @@ def _key(trouble: Trouble) -> tuple[str, str]:
 
 def _doubts(judgement: Judgement) -> set[str]:
     """What a fix may not bring with it: these warnings, or a release of which nothing can be told."""
-    grave = ("pins.overlapping-packages", "python.no-wheel", "requirements.no-extra")
+    grave = ("pins.overlapping-packages", "requirements.no-extra")
     unknown = {stack.framework for stack in judgement.stacks if stack.imports is None}
     return unknown | {one.code for one in judgement.troubles if one.code in grave and one.severity == "warning"}
 
@@ -58,7 +58,8 @@ class Mender:
         for key in [_key(one) for one in self._first.troubles if one.severity == "warning" and one.remedies]:
             further = self._end(entries, judgement, key)
             entries, judgement = further or (entries, judgement)
-        return self._edits(*for_errors), self._edits(entries, judgement)
+        needed = self._edits(*for_errors, kept_names=set())
+        return needed, self._edits(entries, judgement, kept_names={edit.name for edit in needed})
 
     def _judge(self, entries: list[Entry]) -> Judgement | None:
         """None if these lines cannot be vouched for."""
@@ -132,10 +133,10 @@ class Mender:
         marker = "" if "extra" in marker or like is None or like.files else marker
         return Entry(name, place, specifier, extras, marker, syntax, hashed=hashed, by_conda=syntax == "conda")
 
-    def _edits(self, entries: list[Entry], judgement: Judgement) -> list[Edit]:
+    def _edits(self, entries: list[Entry], judgement: Judgement, kept_names: set[str]) -> list[Edit]:
         """Without the added lines that make no difference, and with a version for each line that was set free."""
         keys = set(map(_key, judgement.troubles))
-        added = [entry for entry in entries if entry not in self._origins]
+        added = [entry for entry in entries if entry not in self._origins and entry.name not in kept_names]
         for entry in added:
             rest = [other for other in entries if other is not entry]
             if (again := self._judge(rest)) and keys.issuperset(map(_key, again.troubles)):

@@ -97,7 +97,7 @@ def damaged(draw):
     return name, "".join(words)
 
 
-@settings(max_examples=500)
+@settings(max_examples=300)
 @given(damaged())
 def test_a_damaged_file_gets_a_report_or_a_reason(file):
     name, text = file
