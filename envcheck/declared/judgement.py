@@ -1,12 +1,13 @@
 """The findings for one way of installing a file: the installer's, and then the checks'."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from envcheck.case import Options
 from envcheck.catalog.load import nearest
-from envcheck.declared.candidates import Candidate, family_of
+from envcheck.declared.candidates import Candidate, family_of, framework_of
 from envcheck.declared.index import indexed
 from envcheck.declared.installing import NO_RELEASE, install_troubles
 from envcheck.declared.model import Declaration, Entry
@@ -43,12 +44,16 @@ def judge(declaration: Declaration, entries: list[Entry], target: Target, option
         if trouble.code not in options.ignore and trouble.framework in (None, *(one.name for one in wanted))
     ]
     judgement.troubles += blocking
+    judgement.skipped += _unlisted(outcome)
     errors = [trouble for trouble in blocking if trouble.severity == "error"]
     picks = {one.name: _on_disk(one, rivals) for one in FRAMEWORKS if (rivals := variants(outcome, one))}
-    absent = {trouble.package for trouble in errors if trouble.code in NO_RELEASE}
+    unavailable = [trouble for trouble in errors if trouble.code in NO_RELEASE]
+    places = {trouble.place for trouble in unavailable}
+    absent = {trouble.package for trouble in unavailable}
+    absent |= {pick.name for pick in picks.values() if any(one.place in places for one in outcome.lines_on(pick.name))}
     chosen = {name: pick for name, pick in picks.items() if pick.version and pick.name not in absent}
     verdicts = verdicts_on(outcome, chosen, options)
-    for framework in (one for one in wanted if one.name in picks):
+    for framework in (one for one in wanted if one.name in picks and not _is_a_dependency(outcome, picks[one.name])):
         pick, verdict = picks[framework.name], verdicts.get(framework.name)
         profile = nearest(framework.name, pick.version or "999").name
         stack = Stack(
@@ -57,8 +62,26 @@ def judge(declaration: Declaration, entries: list[Entry], target: Target, option
         if verdict or framework.name not in chosen:
             stack = _add_verdict(judgement, verdict, errors) if verdict else stack
             judgement.stacks.append(_qualified(judgement, framework, stack, options, bool(errors)))
+    for trouble in errors if judgement.stacks else ():
+        trouble.framework = trouble.framework or judgement.stacks[0].framework
     judgement.troubles.sort(key=lambda trouble: SEVERITIES.index(trouble.severity))
     return judgement
+
+
+def _unlisted(outcome: Outcome) -> Iterator[Skipped]:
+    """Pins that may be newer than the index, or mistyped. A framework's own makes its whole verdict unknown."""
+    for name, pick in outcome.picks.items() if outcome.declaration.kind == "requirements" else ():
+        package, line = indexed(name), outcome.line_for(name)
+        is_unlisted = pick.way == "unlisted" and pick.version and not outcome.is_from_conda(name)
+        if package and line and is_unlisted and outcome.lines_on(name) and not framework_of(name):
+            why = f"{line.place}: {pick.label} is not in envcheck's index of {package.as_of}"
+            yield Skipped("python.version", f"could not tell: {why}")
+
+
+def _is_a_dependency(outcome: Outcome, pick: Candidate) -> bool:
+    """TensorFlow 2.12 requires jax, which is then only one of its packages."""
+    users = [framework_of(ask.by.name) if ask.by else None for ask in outcome.asks[pick.name]]
+    return all(user not in (None, framework_of(pick.name)) for user in users)
 
 
 def _on_disk(framework: Framework, rivals: list[Candidate]) -> Candidate:
@@ -68,8 +91,12 @@ def _on_disk(framework: Framework, rivals: list[Candidate]) -> Candidate:
 def _add_verdict(judgement: Judgement, verdict: Verdict, blocking: list[Trouble]) -> Stack:
     stack = verdict.stack()
     judgement.crashes += verdict.crashes
-    for trouble in troubles_of(verdict, judgement.outcome):
-        _merge(judgement, trouble, blocking)
+    outcome = judgement.outcome
+    # These were chosen without regard to what they ask of a package that was forced, so pip would choose others.
+    askers = {ask.by.name for one in outcome.obstacles for ask in outcome.asks.get(one.name, ()) if ask.by}
+    for trouble in troubles_of(verdict, outcome):
+        if trouble.package not in askers or outcome.lines_on(trouble.package) or framework_of(trouble.package):
+            _merge(judgement, trouble, blocking)
     if stack.required != "cpu":
         why = "a file does not show the driver, the hardware or the system's libraries"
         judgement.skipped.append(Skipped(stack.required, why, stack.framework))
@@ -100,15 +127,22 @@ def _merge(judgement: Judgement, trouble: Trouble, blocking: list[Trouble]) -> N
         judgement.troubles.append(trouble)
     elif trouble.severity == "error":
         same.code = trouble.code
-        same.evidence += [f"forced on it, it would break: {trouble.message}", *trouble.evidence[:1]]
+        same.evidence += [f"nor would it work if forced: {trouble.message}", *trouble.evidence[:1]]
         same.remedies = [*trouble.remedies, *same.remedies]
 
 
 def _doubt(outcome: Outcome, framework: Framework, pick: Candidate) -> str:
     """Why the versions that matter cannot all be known, if so."""
-    package, line = indexed(pick.name), outcome.line_for(pick.name)
+    package, line = indexed(framework.name), outcome.line_for(pick.name)
     is_resolved = outcome.declaration.kind == "requirements" and not outcome.is_from_conda(pick.name)
-    if package and pick.requires is None and is_resolved and line and not line.opaque:
+    if (
+        package
+        and pick.requires is None
+        and is_resolved
+        and line
+        and not line.opaque
+        and (pick.version or indexed(pick.name))
+    ):
         what = pick.label if pick.version else str(line)
         return f"{line.place}: the requirements of {what} are not in envcheck's index of {package.as_of}"
     bounds = nearest(framework.name, pick.version or "999").bounds.items()

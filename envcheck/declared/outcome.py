@@ -11,6 +11,7 @@ from envcheck.declared.builds import as_built, index_build, lacks_build, last_wi
 from envcheck.declared.candidates import Candidate, exactly, family_of, framework_of, matching, public
 from envcheck.declared.model import Declaration, Entry, Place
 from envcheck.declared.resolver import (
+    MOST_STEPS,
     Ask,
     Asks,
     DeadEnd,
@@ -49,7 +50,8 @@ class Outcome:
     obstacles: list[Obstacle] = field(default_factory=list)  # each was passed by taking some release regardless
 
     def lines_on(self, name: str) -> list[Entry]:
-        return [ask.origin for ask in self.asks.get(name, ()) if ask.by is None and ask.origin in self.entries]
+        lines = (ask.origin for ask in self.asks.get(name, ()) if ask.by is None)
+        return [line for line in lines if line.place.line or line.role != "constrain"]  # less an index's limit
 
     def line_for(self, name: str) -> Entry | None:
         """The line that says the most about a package; else the one that brings it in."""
@@ -69,9 +71,9 @@ class Outcome:
         return build
 
 
-def work_out(declaration: Declaration, entries: list[Entry], target: Target) -> Outcome:
+def work_out(declaration: Declaration, entries: list[Entry], target: Target, most_steps: int = MOST_STEPS) -> Outcome:
     outcome = Outcome(declaration, target, entries)
-    return _resolved(outcome) if declaration.kind == "requirements" else _as_listed(outcome)
+    return _resolved(outcome, most_steps) if declaration.kind == "requirements" else _as_listed(outcome)
 
 
 def _as_listed(outcome: Outcome) -> Outcome:
@@ -95,10 +97,10 @@ def _as_listed(outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _resolved(outcome: Outcome) -> Outcome:
+def _resolved(outcome: Outcome, most_steps: int) -> Outcome:
     target = outcome.target
     forced: dict[str, Candidate] = {}
-    resolver = Resolver(target, outcome.declaration.indexes, forced)
+    resolver = Resolver(target, outcome.declaration.indexes, forced, steps_left=most_steps)
     entries = [entry for entry in outcome.entries if not entry.yields or is_chosen(entry.name)]
     if (limits := _limits_of_indexes(outcome)) and isinstance(resolver.solve([*entries, *limits]), Solution):
         entries += limits

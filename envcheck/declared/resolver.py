@@ -21,7 +21,7 @@ from envcheck.declared.wheels import Target
 from envcheck.requirements import Need, parse_need
 from envcheck.snapshot.facts import Distribution
 
-_MOST_STEPS = 20_000
+MOST_STEPS = 20_000
 _NOBODY = Distribution("", "", "", "")
 
 
@@ -89,8 +89,9 @@ class Resolver:
     forced: Mapping[str, Candidate] = field(default_factory=dict)  # these are taken, whatever is asked of them
     preferred: Mapping[str, str] = field(default_factory=dict)  # by name, the versions to try first
 
+    steps_left: int = MOST_STEPS  # for all of its searches together
+
     def solve(self, entries: Iterable[Entry]) -> Solution | DeadEnd:
-        self._steps = 0
         self._dead_end: DeadEnd | None = None
         asks: Asks = {}
         for entry in entries:
@@ -115,6 +116,8 @@ class Resolver:
             found = [one for one in [exactly(name, named.pin, named.files, self.target)] if one.way != "none"]
         else:
             found = candidates(name, specifier, self.target, bool(self.indexes or build))
+            if indexed(name) and not (lines or self.indexes or build):  # what a listed release pins is no newer than it
+                found = [one for one in found if one.way != "unlisted" or not one.version]
         found = [as_built(one, build) for one in found] if build else found
         if any(line.by_conda for line in lines):  # conda has builds of its own, with requirements of their own
             found = found or [Candidate(name, example_of(specifier) or "")]
@@ -135,8 +138,8 @@ class Resolver:
         name = self._next(options, asks)
         blamed = {ask.by.name for ask in asks[name] if ask.by}
         for candidate in options[name]:
-            self._steps += 1
-            if self._steps > _MOST_STEPS:
+            self.steps_left -= 1
+            if self.steps_left < 0:
                 raise CannotTell("these requirements leave too many combinations to try")
             after, chosen, more = dict(asks), picks | {name: candidate}, list(names)
             unmet = self._require(candidate, ("", *self._extras(asks[name])), after, chosen, more)
@@ -173,6 +176,8 @@ class Resolver:
             if not possible:
                 self._dead_end = self._dead_end or DeadEnd(need.name, now)
             if not possible or (picked and picked not in possible):
+                if not self.options(need.name, (*(ask for ask in before if ask.by is None), now[-1])):
+                    return {by.name}  # the file's own lines rule it out
                 return {ask.by.name for ask in now if ask.by} | ({need.name} if possible else set())
             added = need.extras.difference(self._extras(before))
             if picked and added and isinstance(blamed := self._require(picked, added, asks, picks, names), set):
