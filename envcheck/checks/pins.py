@@ -29,6 +29,11 @@ def _broken_bounds(case: Case) -> dict[str, list[Bound]]:
     return found
 
 
+def code_for(bound: Bound, *, is_installed: bool) -> str:
+    kind = "companion-mismatch" if bound.companion else "version" if is_installed else "missing-package"
+    return bound.code or _CODES.get(bound.package, f"pins.{kind}")
+
+
 def check_bounds(case: Case) -> Iterator[Problem]:
     for name, (bound, *_) in case.once(_broken_bounds).items():
         installed = case.packages.get(name)
@@ -39,14 +44,11 @@ def check_bounds(case: Case) -> Iterator[Problem]:
             message = f"No release of {name} works with {case.label}, and {installed.version} is installed"
         else:
             message = f"{case.label} needs {name}{bound.allow}, but {installed.version} is installed"
-        default = (
-            "pins.companion-mismatch" if bound.companion else "pins.version" if installed else "pins.missing-package"
-        )
         repair: Repair = partial(_move, case, name, allowed, bound.companion)
         if bound.built_together:
             repair = partial(matching_build, case, bound)
         yield Problem(
-            bound.code or _CODES.get(name, default),
+            code_for(bound, is_installed=installed is not None),
             "warning" if bound.breaks == "some" else "error",
             message,
             [*filter(None, [bound.why]), *(where_from(case, installed) if installed else [])],

@@ -9,6 +9,7 @@ from envcheck.case import Options
 from envcheck.catalog.load import nearest
 from envcheck.declared.candidates import Candidate, family_of, framework_of
 from envcheck.declared.index import indexed
+from envcheck.declared.installers import left_to_the_installer
 from envcheck.declared.installing import NO_RELEASE, install_troubles
 from envcheck.declared.model import Declaration, Entry
 from envcheck.declared.outcome import Outcome, work_out
@@ -61,6 +62,8 @@ def judge(declaration: Declaration, entries: list[Entry], target: Target, option
         )
         if verdict or framework.name not in chosen:
             stack = _add_verdict(judgement, verdict, errors) if verdict else stack
+            if verdict and not errors and all(trouble.severity != "error" for trouble in judgement.troubles):
+                judgement.troubles += left_to_the_installer(outcome, framework, pick)
             judgement.stacks.append(_qualified(judgement, framework, stack, options, bool(errors)))
     for trouble in errors if judgement.stacks else ():
         trouble.framework = trouble.framework or judgement.stacks[0].framework

@@ -254,3 +254,11 @@ def test_a_real_environment_and_its_listing_agree():
 def test_the_index_has_each_profiles_release(name):
     release = load(name).release
     assert release.latest in [one.version for one in indexed(release.framework).releases if one.requires is not None]
+
+
+def test_a_bound_that_only_pip_happens_to_keep():
+    """tensorboard holds protobuf back for pip, whereas uv takes an older tensorboard and the newest protobuf."""
+    report = judged("tensorflow==2.5.3\n", "3.9")
+    assert (report.ok, codes(report)) == (True, ["pins.protobuf"])
+    strict = judged("tensorflow==2.5.3\n", "3.9", strict=True)
+    assert judged(mended("tensorflow==2.5.3\n", strict), "3.9", strict=True).ok
