@@ -21,7 +21,7 @@ class Diagnosis(Struct, frozen=True):
 
 
 def diagnose(snapshot: Snapshot, files: Files, options: Options) -> Diagnosis:
-    verdicts = [Verdict(case) for case in _cases(snapshot, files, options)]
+    verdicts = [Verdict(case) for case in cases_to_judge(snapshot, files, options)]
     findings = _once_each([finding for verdict in verdicts for finding in verdict.findings()])
     failing = ("error", "warning") if options.strict else ("error",)
     crashes = [crash for verdict in verdicts for crash in verdict.crashes]
@@ -35,7 +35,7 @@ def diagnose(snapshot: Snapshot, files: Files, options: Options) -> Diagnosis:
     return Diagnosis(report, make_plan(verdicts), crashes)
 
 
-def _cases(snapshot: Snapshot, files: Files, options: Options) -> list[Case]:
+def cases_to_judge(snapshot: Snapshot, files: Files, options: Options) -> list[Case]:
     """Those to judge: the frameworks that were named, or all that are installed for their own sake; at least one."""
     packages = Packages(snapshot, files)
     named = {*options.frameworks, *([options.profile.release.framework] if options.profile else [])}

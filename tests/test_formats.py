@@ -136,7 +136,7 @@ def test_tee_leaves_standard_output_to_the_document(env, form):
 
 def test_text_shows_places_and_lines_to_add():
     text = report_of("numpy<2", location="requirements.txt:3").render()
-    assert "  at requirements.txt:3\n" in text and "Add these lines:\n    numpy<2\n" in text
+    assert "  at requirements.txt:3\n" in text and "Lines to add or change:\n    numpy<2\n" in text
     assert " at " not in report_of("x", location="/work/numpy.py").render()
 
 

@@ -21,7 +21,7 @@ _MOST_FILES = 100
 
 
 @cache
-def _folder() -> str:
+def profiles_folder() -> str:
     """Inside the package in a wheel; beside it in a checkout."""
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     bundled = os.path.join(package, "_profiles")
@@ -31,7 +31,7 @@ def _folder() -> str:
 @cache
 def release_names(framework: str = "") -> list[str]:
     """Our profiles, oldest first, without their device variants."""
-    names = (file.removesuffix(".toml") for file in os.listdir(_folder()) if file.endswith(".toml"))
+    names = (file.removesuffix(".toml") for file in os.listdir(profiles_folder()) if file.endswith(".toml"))
     chosen = (name for name in names if framework in ("", name.rpartition("-")[0]))
     return sorted(chosen, key=lambda name: (name.rpartition("-")[0], numbers(name)))
 
@@ -94,15 +94,15 @@ def _files(top: str) -> Iterator[tuple[str, Layer]]:
 
 
 def _is_ours(path: str) -> bool:
-    return path.startswith(_folder() + os.sep)
+    return path.startswith(profiles_folder() + os.sep)
 
 
 def _locate(name: str, base: str, trail: tuple[str, ...]) -> tuple[str, str]:
     if name in release_names():
-        return os.path.join(_folder(), f"{name}.toml"), ""
+        return os.path.join(profiles_folder(), f"{name}.toml"), ""
     release, _, device = name.rpartition("-")
     if release in release_names() and load(release).release.distributions.get(device):
-        return os.path.join(_folder(), f"{release}.toml"), device
+        return os.path.join(profiles_folder(), f"{release}.toml"), device
     path = os.path.join(base, name)
     if name.endswith(".toml") or os.path.exists(path):
         return os.path.normpath(path), ""

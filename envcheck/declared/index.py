@@ -11,7 +11,7 @@ from functools import cache
 import msgspec
 from msgspec import Struct
 
-from envcheck.catalog.load import _folder
+from envcheck.catalog.load import profiles_folder
 from envcheck.errors import UserError, reason
 
 FORMAT = 1
@@ -47,7 +47,7 @@ class Package(Struct, frozen=True):
 
 
 def index_folder() -> str:
-    return os.path.join(_folder(), "index")
+    return os.path.join(profiles_folder(), "index")
 
 
 @cache

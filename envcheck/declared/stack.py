@@ -9,7 +9,7 @@ from envcheck.declared.outcome import Outcome
 from envcheck.declared.resolver import is_chosen
 from envcheck.declared.snapshot import planned
 from envcheck.declared.trouble import Change, Trouble
-from envcheck.diagnose import _cases
+from envcheck.diagnose import cases_to_judge
 from envcheck.fix.actions import Action, CreateVenv, Install, InstallAgain, Uninstall
 from envcheck.frameworks.base import Framework
 from envcheck.judge import Verdict
@@ -20,7 +20,7 @@ from envcheck.versions import canonical, numbers, requirement_parts
 
 def verdicts_on(outcome: Outcome, chosen: Mapping[str, Candidate], options: Options) -> dict[str, Verdict]:
     """By framework. There is none for one that is only another's dependency."""
-    cases = _cases(*planned(outcome, chosen), options)
+    cases = cases_to_judge(*planned(outcome, chosen), options)
     verdicts = {case.framework.name: Verdict(case) for case in cases if case.is_installed}
     for verdict in verdicts.values():
         # The loader cannot be asked, but what a build links comes in the wheels that it requires.

@@ -108,7 +108,7 @@ def _fix(fix: Fix, cwd: str) -> Iterator[Line]:
         yield Line()
         locks = listing(map(os.path.basename, fix.lock_files))
         locked = f"This project is locked ({locks}). Add these to it, or a sync will undo the fix:"
-        yield Line(text=locked if locks else "Add these lines:")
+        yield Line(text=locked if locks else "Lines to add or change:")
         yield from (Line("    ", "", line, None) for line in fix.project_lines)
     if fix.dockerfile:
         yield Line()
