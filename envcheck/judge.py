@@ -38,6 +38,9 @@ class Verdict:
         self._lost: dict[str, Problem] = {}  # by check: the problem that cost it the import or the device
         self._undecided: set[str] = set()
         self._device: str | None = "cpu"
+        if case.is_installed and case.accelerator:
+            with contextlib.suppress(Exception):  # the check that needs it will meet the same error, and report it
+                case.accelerator.prepare(case)
         problems = self._run(CHECKS) if case.is_installed else [not_installed(case)]
         # The one that is required comes last, so that it is the one predicted where several work.
         for accelerator in sorted(ACCELERATORS, key=lambda one: one is case.accelerator) if case.is_installed else ():

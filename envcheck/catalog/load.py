@@ -10,6 +10,7 @@ import msgspec
 
 from envcheck.catalog.schema import Profile
 from envcheck.catalog.validate import validate_file, validate_merged
+from envcheck.collect.disk import portable, read_bytes
 from envcheck.errors import UserError
 from envcheck.text import did_you_mean
 from envcheck.userfiles import read_toml
@@ -117,7 +118,17 @@ def _read(path: str) -> Layer:
     return layer
 
 
-_read_ours = cache(_read)
+@cache
+def _read_ours(path: str) -> Layer:
+    parsed = _parsed().get(portable(path.removeprefix(profiles_folder() + os.sep)))
+    return msgspec.json.decode(parsed, type=Layer) if parsed else _read(path)
+
+
+@cache
+def _parsed() -> dict[str, msgspec.Raw]:
+    """A wheel has our files as JSON too, which is ten times as quick to read."""
+    data = read_bytes(os.path.join(profiles_folder(), "parsed.json"), 16 << 20)
+    return msgspec.json.decode(data, type=dict[str, msgspec.Raw]) if data else {}
 
 
 def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> Layer:

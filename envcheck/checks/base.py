@@ -68,6 +68,7 @@ class Accelerator(Struct, frozen=True):
     suits: Callable[[Case, Profile], bool]  # whether a release could use this machine's device
     equip: Callable[[Case, Target], Sequence[Action] | None]  # what a release needs beside itself; None: no way
     count: Callable[[Case], int | None] | None = None  # of a kind of GPU: how many it will use; None if unknown
+    prepare: Callable[[Case], object] = lambda case: None  # its longest step, done early while a collector is busy
     idle_checks: Sequence[Check] = ()  # when it is neither offered nor required
     nodes: Sequence[str] = ()  # one of these files exists where the device is present
     links: Callable[[str], bool] = lambda soname: False  # the libraries whose faults are for its checks to report

@@ -15,7 +15,7 @@ from envcheck.cuda.driver import check_driver, has_nodes, no_driver
 from envcheck.cuda.driver_version import check_driver_version, driver_floor, driver_version, is_too_old
 from envcheck.cuda.gpus import capabilities, cudnn_ceiling, fit, visible_gpus
 from envcheck.cuda.libraries import check_libraries, check_linked
-from envcheck.cuda.loading import planned_scene
+from envcheck.cuda.loading import installed_attempt, planned_scene
 from envcheck.cuda.names import DRIVER, is_nvidia_library
 from envcheck.cuda.needs import declared_wheels, installed_needs, release_needs
 from envcheck.cuda.repair import repair_libraries
@@ -154,6 +154,7 @@ CUDA = Accelerator(
         Check("cuda.idle-card", _check_idle_card),
     ),
     count=_count,
+    prepare=lambda case: case.build.cuda and case.once(installed_attempt),
     suits=_suits,
     equip=_equip,
     nodes=("/dev/nvidiactl", "/dev/dxg"),

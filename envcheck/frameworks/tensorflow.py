@@ -11,6 +11,7 @@ from envcheck.snapshot.facts import Build
 from envcheck.versions import dotted
 
 _MATH_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse")
+_ASSIGNMENT = re.compile(r"""['"]?\s*[=:,]\s*['"]?([\w.]+)""")
 _GPUS = 'tf.config.experimental.list_physical_devices("GPU")'
 
 
@@ -46,12 +47,12 @@ def read_build(location: str) -> Build | None:
 
 def _value(info: str, key: str) -> str:
     """build_info.py has been variables, a dict and a list of pairs."""
-    found = re.search(rf"\b{key}['\"]?\s*[=:,]\s*['\"]?([\w.]+)", info)
-    return found[1] if found else ""
+    assignments = (_ASSIGNMENT.match(rest) for rest in info.split(key)[1:])
+    return next((found[1] for found in assignments if found), "")
 
 
 def _version(folder: str) -> str:
-    if stated := _value(read_text(f"{folder}/tools/pip_package/setup.py"), "_VERSION"):
+    if stated := _value(read_text(f"{folder}/tools/pip_package/setup.py"), "\n_VERSION"):
         return stated
     header = read_text(f"{folder}/include/tensorflow/core/public/version.h")
     return ".".join(re.findall(r"^#define TF_(?:MAJOR|MINOR|PATCH)_VERSION (\d+)", header, re.M))
