@@ -22,6 +22,8 @@ class Diagnosis(Struct, frozen=True):
 
 def diagnose(snapshot: Snapshot, files: Files, options: Options) -> Diagnosis:
     verdicts = [Verdict(case) for case in cases_to_judge(snapshot, files, options)]
+    for verdict in verdicts:
+        verdict.give_way(verdicts)
     findings = _once_each([finding for verdict in verdicts for finding in verdict.findings()])
     failing = ("error", "warning") if options.strict else ("error",)
     crashes = [crash for verdict in verdicts for crash in verdict.crashes]

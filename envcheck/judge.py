@@ -12,7 +12,7 @@ from envcheck.checks.base import Accelerator, CannotTell, Check, Problem
 from envcheck.checks.installed import not_installed
 from envcheck.devices import check_count, deselected
 from envcheck.fix.actions import Action, Install, Variable
-from envcheck.fix.neighbours import spare_neighbours
+from envcheck.fix.neighbours import moves, spare_neighbours
 from envcheck.predict import Prediction, describe_stack
 from envcheck.registry import ACCELERATORS, CHECKS
 from envcheck.report.model import SEVERITIES, Finding, Skipped, Stack
@@ -121,6 +121,15 @@ class Verdict:
         except Exception as error:
             self._failed(f"the fix for {problem.code}", error)
             return Judged(problem, [])
+
+    def give_way(self, others: Sequence["Verdict"]) -> None:
+        """If another framework's repair replaces this one, that stands in for the repairs of its packages."""
+        theirs = (judged.actions for other in others if other is not self for judged in other.judged)
+        if actions := next((actions for actions in theirs if moves(actions, self.case)), None):
+            self.judged = [
+                Judged(replace(one.problem, replaces=True), actions) if one.problem.code.startswith("pins.") else one
+                for one in self.judged
+            ]
 
     def findings(self) -> list[Finding]:
         findings = []

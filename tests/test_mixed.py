@@ -147,3 +147,14 @@ def test_min_gpus_asks_for_a_gpu(env):
     assert with_torch(env).run("--min-gpus", 1).codes("error")[0].startswith("driver.")
     assert env.run("--min-gpus", 1, "--build").status == 0
     assert env.run("--min-gpus", 1, "--require", "cpu").status == 2
+
+
+def test_one_that_is_broken_already_may_be_moved(env):
+    """TensorFlow imports JAX, so a JAX that its ml-dtypes cannot serve stops both."""
+    with_jax(env.stock(tensorflow("2.15.1", requires=["ml-dtypes<0.4"])), numpy_version="1.26.4")
+    env.install(package("ml-dtypes", "0.3.2")).publish(jax("0.4.34"), jaxlib("0.4.34"), package("ml-dtypes", "0.5.1"))
+    assert [stack["imports"] for stack in env.run().report["stacks"]] == [False, False]
+    result = env.run("--apply", "--strict")
+    assert (result.status, [stack["version"] for stack in result.report["stacks"]]) == (0, ["2.15.1", "0.4.34"]), (
+        result.errors
+    )

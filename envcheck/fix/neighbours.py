@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envcheck.bounds import installed_bounds
+from envcheck.bounds import broken, installed_bounds
 from envcheck.case import Case
 from envcheck.checks.base import Problem
 from envcheck.cuda.names import are_twins, is_wheel
@@ -45,11 +45,25 @@ def _wanted(actions: Sequence[Action]) -> list[tuple[str, str]]:
     return [(name, specifier) for name, _, specifier in map(requirement_parts, texts)]
 
 
+def moves(actions: Sequence[Action], case: Case) -> bool:
+    """Whether they install another version of a framework."""
+    return any(name == case.distribution.name and not satisfies(case.version, spec) for name, spec in _wanted(actions))
+
+
+def _to_spare(case: Case, actions: Sequence[Action]) -> list[Case]:
+    """One that cannot be imported as it is has nothing to lose by moving, as when TensorFlow needs an older JAX."""
+
+    def is_lost(other: Case) -> bool:
+        return any(bound.breaks == "import" and broken(other, bound) for bound in other.once(installed_bounds))
+
+    return [other for other in case.neighbours if not (moves(actions, other) and is_lost(other))]
+
+
 def spare_neighbours(case: Case, problem: Problem, actions: Sequence[Action]) -> tuple[Problem, Sequence[Action]]:
     """A repair that would break another framework gives way to an environment of this one's own."""
     clashes = (
         f"{case.label} needs {name}{specifier}, but {other.label} needs {theirs}{limit}"
-        for other in case.neighbours
+        for other in _to_spare(case, actions)
         for name, specifier in _wanted(actions)
         for theirs, limit in other.once(limits).items()
         if (theirs == name or _share_files(name, theirs, specifier, limit)) and not is_possible(f"{specifier},{limit}")
@@ -74,7 +88,9 @@ def held_for_neighbours(case: Case, actions: Sequence[Action]) -> list[Action]:
     harmless to break, so it is told of their limits, and of their packages that depend on what is changing."""
     wanted = dict(_wanted(actions))
     held: list[str] = []
-    for other in case.neighbours if any(isinstance(a, Install) and a.with_dependencies for a in actions) else ():
+    for other in (
+        _to_spare(case, actions) if any(isinstance(a, Install) and a.with_dependencies for a in actions) else ()
+    ):
         hard = {name: limit for name, limit in other.once(limits).items() if name in other.essential or is_wheel(name)}
         near = {*other.essential, *(need.name for need in other.packages.needs(other.distribution))}
         users = [need.by.name for need in other.needs if need.name in wanted and need.by.name in near]

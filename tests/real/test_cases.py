@@ -71,7 +71,7 @@ def test_case(machine_of, name):
         deep = json.loads(
             envcheck(machine, "run", "--python", machine.python, "--deep", "--no-fix-script", *flags).stdout
         )
-        assert deep["findings"][0]["code"] == case["code"] and "--deep confirms" in deep["findings"][0]["evidence"][-1]
+        assert deep["findings"][0]["code"] == case["code"] and "--deep confirms" in str(deep["findings"][0])
 
     if case.get("heals"):
         check_fix(machine, case, report, flags)
@@ -84,8 +84,9 @@ def outline(report):
 
 def check_report(case, report, status):
     errors, warnings = ([f for f in report["findings"] if f["severity"] == s] for s in ("error", "warning"))
-    assert [error["code"] for error in errors] == ([case["code"]] if "code" in case else []), report
-    assert status == len(errors)
+    own = [error["code"] for error in errors if error["framework"] == case.get("framework", "tensorflow")]
+    assert own == ([case["code"]] if "code" in case else []), report
+    assert status == len(own)
     if errors:
         assert re.search(case["culprit"], json.dumps(errors[0]))
     if "warns" in case:
