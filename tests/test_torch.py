@@ -205,3 +205,9 @@ def test_companion_that_needs_a_later_releases_symbol(env):
     result = env.publish(companion("torchaudio", "2.11.0", "2.14.1", "cu130")).run()
     assert "needs the symbol torch_later" in result.text("pins.companion-mismatch")
     assert env.run("--apply").status == 0
+
+
+def test_a_locked_project_is_told_the_index(env):
+    (with_torch(env, "2.14.1", "cu130").plug_in_gpu(capability="7.0").work / "uv.lock").touch()
+    lines = env.run().report["fix"]["project_lines"]
+    assert {"torch==2.14.1+cu126", "--extra-index-url https://download.pytorch.org/whl/cu126"} <= set(lines)

@@ -8,6 +8,9 @@ from envcheck.report.model import Fix
 
 def summarize(plan: Plan, script: str | None) -> Fix:
     requirements = list(dict.fromkeys(text for install in plan.of(act.Install) for text in install.requirements))
+    requirements += dict.fromkeys(
+        f"--extra-index-url {install.index}" for install in plan.of(act.Install) if install.index
+    )
     locks = plan.snapshot.host.lock_files if requirements and not plan.of(act.CreateVenv) else []
     return Fix(
         steps=list(dict.fromkeys(action.reason for action in plan.actions)),
