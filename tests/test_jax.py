@@ -117,3 +117,10 @@ def test_the_plugin_for_an_earlier_patch(env, version, python, wanted):
     metadata = with_jax(env, version, numpy_version="1.26.4").plug_in_gpu().site / f"jax-{version}.dist-info/METADATA"
     metadata.write_text(f"Requires-Python: >=3.9\n{metadata.read_text()}")
     assert installs(judge(env, interpreter={"version": python}, require="cuda"))[0][1] == f"jax[cuda12]=={wanted}"
+
+
+def test_a_damaged_core_is_jaxlibs(env):
+    """Its RECORD is gone too, as where conda installed it, so only the loader can tell."""
+    with_jax(env).install({"jaxlib/_jax.so": b"\x7fELF"})
+    (env.site / "jaxlib-0.6.2.dist-info/RECORD").unlink()
+    assert "reinstall jaxlib 0.6.2" in env.run().text("pins.damaged-package")

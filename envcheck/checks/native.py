@@ -42,9 +42,9 @@ def check_native(case: Case) -> Iterator[Problem]:
         evidence.append(f"this system has {case.host.libc} and {case.host.libstdcxx or 'no libstdc++'}")
         yield _too_old(case, message, evidence)
     elif case.framework.name in failure.name:
-        yield Problem(
-            "pins.damaged-package", "error", message, evidence, "import", lambda: reinstall(case.distribution)
-        )
+        package = entry_path(case).removeprefix(f"{case.distribution.location}/").partition("/")[0]  # for JAX, jaxlib
+        owner = next((member for member in case.tree if member.name == package), case.distribution)
+        yield Problem("pins.damaged-package", "error", message, evidence, "import", lambda: reinstall(owner))
     else:
         advice = [f"install the system package that provides {failure.name}"]
         yield Problem("platform.missing-library", "error", message, evidence, "import", advice=advice)
