@@ -158,3 +158,13 @@ def test_one_that_is_broken_already_may_be_moved(env):
     assert (result.status, [stack["version"] for stack in result.report["stacks"]]) == (0, ["2.15.1", "0.4.34"]), (
         result.errors
     )
+
+
+def test_pytorchs_exact_pin_gives_way_to_a_newer_floor(env):
+    """PyTorch's own install takes cuDNN back to its pin, which is too old for this TensorFlow."""
+    newer = nvidia_wheels("9.10.2.21")
+    env.stock(tensorflow("2.22.0")).install(*newer.values(), torch("2.3.1", "cpu", local=True)).plug_in_gpu()
+    env.publish(torch("2.4.1"), torch("2.3.1"), *torch_wheels(), newer["nvidia-cudnn-cu12"])
+    result = env.run("--require", "cuda", "--apply")
+    assert (result.status, devices(result)) == (0, {"tensorflow": "cuda", "torch": "cuda"}), result.errors
+    assert result.report["stacks"][1]["version"] == "2.4.1"  # 2.3 is made for cuDNN 8

@@ -17,12 +17,13 @@ from envcheck.cuda.gpus import capabilities, cudnn_ceiling, fit, visible_gpus
 from envcheck.cuda.libraries import check_libraries, check_linked
 from envcheck.cuda.loading import installed_attempt, planned_scene
 from envcheck.cuda.names import DRIVER, is_nvidia_library
-from envcheck.cuda.needs import declared_wheels, installed_needs, release_needs
+from envcheck.cuda.needs import declared_wheels, installed_needs, release_needs, wheel_floors
 from envcheck.cuda.repair import repair_libraries
 from envcheck.cuda.twins import check_twins
 from envcheck.cuda.visibility import check_visibility
 from envcheck.fix.actions import Action, Install
 from envcheck.snapshot.facts import Snapshot
+from envcheck.versions import dotted
 
 _LINUX, _WINDOWS = ("Linux",), ("Windows",)
 _LOADS = ("python.version", "pins.files", "platform.libraries")
@@ -101,6 +102,9 @@ def _count(case: Case) -> int | None:
 def _equip(case: Case, target: Target) -> Sequence[Action] | None:
     if target.variant:  # it brings its libraries; but with no pin, the newest cuDNN may have dropped this GPU
         needs = release_needs(target.profile)
+        floors = (wheel_floors(other).get(needs.wheel_for("cudnn") or "") for other in case.neighbours)
+        if not target.fresh and any(dotted(floor, 1) != dotted(needs.cudnn, 1) for floor in floors if floor):
+            return None  # one wheel cannot hold the cuDNN of both
         limit = "" if needs.rules.linked or case.is_offsite else cudnn_ceiling(needs, case.snapshot)
         return [Install(f"keep cuDNN below {limit}", (f"{needs.wheel_for('cudnn')}<{limit}",))] if limit else []
     if case.host.system == "Windows":

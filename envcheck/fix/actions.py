@@ -21,6 +21,9 @@ class Install(Action, frozen=True):
     with_dependencies: bool = True
     index: str = ""  # in place of PyPI
     fallback: tuple[str, ...] = ()  # what to take from PyPI if that index cannot be reached
+    first: bool = (
+        False  # in a run of its own, before the rest: its index or its exact pins would be at odds with theirs
+    )
 
 
 class InstallAgain(Install, frozen=True):

@@ -22,7 +22,7 @@ def merge_requirements(requirements: Iterable[str]) -> tuple[str, ...]:
 
 
 def _resolving(actions: Iterable[Action]) -> list[Install]:
-    return [action for action in actions if type(action) is Install and action.with_dependencies and not action.index]
+    return [action for action in actions if type(action) is Install and action.with_dependencies and not action.first]
 
 
 def merged(actions: Iterable[Action]) -> list[Action]:
@@ -31,9 +31,11 @@ def merged(actions: Iterable[Action]) -> list[Action]:
     if not (installs := _resolving(unique)):
         return unique
     reason = "; ".join(filter(None, (install.reason for install in installs)))
-    together = Install(reason, merge_requirements(text for install in installs for text in install.requirements))
-    # A build from an index of its own comes first, or PyPI's would be fetched for the packages that require it.
-    first = [action for action in unique if type(action) is Install and action.index and action.with_dependencies]
+    together = Install(
+        reason or "keep the packages that another framework uses within its limits",
+        merge_requirements(text for install in installs for text in install.requirements),
+    )
+    first = [action for action in unique if isinstance(action, Install) and action.first]
     return [*first, together, *(action for action in unique if action not in [*first, *installs])]
 
 

@@ -107,7 +107,7 @@ def _package_actions(case: Case, target: Target, device: str, venv: str | None) 
     build = install_build(case, target, {name: f"=={target.version}", **together})
     yield build
     if limits := as_requirements(bound for bound in wanted if not bound.companion):
-        yield Install("" if not build.index else f"install {listing(limits)}", tuple(limits))
+        yield Install("" if not build.first else f"install {listing(limits)}", tuple(limits))
     if companions := as_requirements(bound for bound in wanted if bound.companion and not bound.built_together):
         yield Install(f"install {listing(companions)} to match", tuple(companions), with_dependencies=False)
     kept = [name, *target.profile.release.comes_with]

@@ -40,11 +40,12 @@ def install_build(
     plain = tuple(package + specifier for package, specifier in specifiers.items())
     words = listing(text.replace("==", " ") for text in plain)
     reason = f"install {words}" + f", built for {name}" * bool(name)
+    first = with_dependencies and bool(variant.index)
     if not is_on_pypi(target.profile, name, case.host.platform):
         pins = tuple(f"{text}+{name}" if re.search(r"==[\d.]+$", text) else text for text in plain)
         # Any build serves the CPU, so a mirror that has only PyPI is no reason to fail.
         fallback = plain if variant.device == "cpu" and (target.fresh or not case.is_installed) else ()
-        return Install(reason, pins, with_dependencies, variant.index.replace("{variant}", name), fallback)
+        return Install(reason, pins, with_dependencies, variant.index.replace("{variant}", name), fallback, first)
     requirements = []
     for package, specifier in specifiers.items():
         installed = None if target.fresh else case.packages.get(package)
@@ -53,7 +54,7 @@ def install_build(
         exact = "=" * bool(is_other_build and re.fullmatch(r"==[\d.]+", specifier))
         extra = f"[{variant.extra}]" * bool(variant.extra and package == case.framework.name)
         requirements.append(f"{package}{extra}{exact}{specifier}")
-    return Install(reason, tuple(requirements), with_dependencies)
+    return Install(reason, tuple(requirements), with_dependencies, first=first)
 
 
 def clear_old_build(case: Case, target: Target, install: Install) -> Iterator[Action]:
