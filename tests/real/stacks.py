@@ -1,5 +1,6 @@
 """Real environments and CUDA toolkits, built once under LAB_HOME and never changed afterwards."""
 
+import fcntl
 import os
 import shlex
 import shutil
@@ -25,6 +26,13 @@ def conda_create(prefix, packages):
 
 
 def environment(name):
+    HOME.mkdir(parents=True, exist_ok=True)
+    with open(HOME / f".{name}.lock", "w") as lock:  # tests run side by side
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _environment(name)
+
+
+def _environment(name):
     prefix, recipe = HOME / "envs" / name, LAB["envs"][name]
     if (prefix / ".built").exists():
         return prefix
