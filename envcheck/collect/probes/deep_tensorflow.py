@@ -12,35 +12,35 @@ if tf.__version__.startswith("1."):
 assert tf.keras.layers.Dense
 
 
-def matmul(values):
+def matmul(tensor):
     # type: (Any) -> Any
-    return tf.matmul(values(64, 48), values(48, 32))
+    return tf.matmul(tensor(64, 48), tensor(48, 32))
 
 
-def convolution(values):
+def convolution(tensor):
     # type: (Any) -> Any
-    return tf.nn.conv2d(values(2, 16, 16, 3), values(3, 3, 3, 8), [1, 1, 1, 1], "SAME")
+    return tf.nn.conv2d(tensor(2, 16, 16, 3), tensor(3, 3, 3, 8), [1, 1, 1, 1], "SAME")
 
 
-def dense_relu(values):
+def dense_relu(tensor):
     # type: (Any) -> Any
     """Inside a graph, where the two are fused."""
-    layer, inputs = tf.keras.layers.Dense(16, activation="relu"), tf.constant(values(8, 12))
+    layer, inputs = tf.keras.layers.Dense(16, activation="relu"), tensor(8, 12)
     layer(inputs)
-    layer.set_weights([tf.constant(values(12, 16)).numpy(), tf.constant(values(16)).numpy()])
+    layer.set_weights([tensor(12, 16).numpy(), tensor(16).numpy()])
     return (getattr(tf, "function", None) or tf.contrib.eager.defun)(lambda x: layer(x))(inputs)
 
 
-def sliced_assignment(values):
+def sliced_assignment(tensor):
     # type: (Any) -> Any
-    variable = tf.Variable(values(4, 4))
+    variable = tf.Variable(tensor(4, 4))
     variable[1, 1].assign(3.0)
     return tf.convert_to_tensor(variable)
 
 
-def embedding_update(values):
+def embedding_update(tensor):
     # type: (Any) -> Any
-    table = tf.Variable(values(10, 4))
+    table = tf.Variable(tensor(10, 4))
     optimizer = tf.train.AdamOptimizer(0.1) if hasattr(tf.train, "AdamOptimizer") else tf.keras.optimizers.Adam(0.1)
     with tf.GradientTape() as tape:
         loss = tf.reduce_sum(tf.nn.embedding_lookup(table, [1, 3, 3]) ** 2)
@@ -92,7 +92,7 @@ def kernels_of(wanted):
 def compute(operation, place, values):
     # type: (Any, str, Any) -> Any
     with tf.device("/device:%s:0" % place):
-        return operation(values).numpy().ravel().tolist()
+        return operation(lambda *shape: tf.constant(values(*shape))).numpy().ravel().tolist()
 
 
 OPERATIONS = (matmul, convolution, dense_relu, sliced_assignment, embedding_update)
