@@ -145,3 +145,12 @@ def test_draft_from_a_wheel(env, wheel, expected):
     profile = load(str(env.work / "draft.toml"))
     assert (profile.cuda.version, profile.cuda.searches, profile.release.variants) == expected, done.stderr
     assert profile.release.versions == "==2.99.*" and not is_verified(profile)
+
+
+def test_stored_profile_with_a_mirror_still_opens():
+    profile = load(str(Path(__file__).with_name("stored") / "format1_mirror.toml"))
+    assert (profile.variants["cu126"].index, profile.variants["cu126"].cuda) == (
+        "https://mirror.example.org/pytorch/{variant}",
+        "12.6",
+    )
+    assert (profile.bounds["flash-attn"].device, profile.bounds["torchvision"].built_together) == ("cuda", True)
