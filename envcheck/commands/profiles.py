@@ -37,14 +37,14 @@ def _edition(profile: Profile, device: str) -> Edition:
 def _listing() -> Iterator[Line]:
     yield Line(f"{'name':23}{'install':26}{'Python':14}{'verified':10}with", "bold")
     for profile in map(load, release_names()):
-        verified = "yes" if is_verified(profile) else "no"
         for device in (device for device, name in profile.release.distributions.items() if name):
             wheels = _edition(profile, device)
+            verified = "yes" if is_verified(profile) and device in ("cpu", "cuda") else "no"
             name, pin = f"{profile.name}-{device}", f"{wheels.name}=={wheels.latest}"
             yield Line(
                 text=f"{name:23}{pin:26}{wheels.python:14}{verified:10}{equipment(profile, device)}".rstrip(), hang=None
             )
-    yield Line(text="Verified: envcheck's verdicts, fixes and constraints were tried on the real Linux wheels.")
+    yield Line(text="Verified: envcheck's verdicts, fixes and constraints were tried on the release's usual Linux wheel.")
     yield Line(text="Without its device, a name holds the environment to the release alone.")
 
 
