@@ -5,7 +5,7 @@
     python scripts/benchmark.py scale TARGET_PYTHON  with the usual number of packages and folders, and ten times that
 
 Run it as root: the commands get a network namespace, since env-doctor would otherwise fetch its tables. The rivals are
-installed apart, with `pip install pip env-doctor==0.3.5` in a venv of the target's Python that --rivals names.
+installed apart, with `pip install pip env-doctor==0.3.5` in a venv for each Python, which --rivals names.
 """
 
 import argparse
@@ -40,8 +40,9 @@ def contenders(python: str, arguments: argparse.Namespace, *, wants_gpu: bool = 
         "envcheck": [arguments.envcheck, "run", "--python", python, "--format", "json", "--no-fix-script"],
         "import": [python, "-c", IMPORT.format(wants_gpu=wants_gpu)],
     }
-    if rivals := arguments.rivals:
-        site = str(next(rivals.glob("lib/python*/site-packages")))
+    library = next(Path(python).parents[1].glob("lib/python*/site-packages")).parent.name
+    if rivals := next((venv for venv in arguments.rivals if (venv / "lib" / library).is_dir()), None):
+        site = str(rivals / "lib" / library / "site-packages")
         commands["pip check"] = [str(rivals / "bin/python"), "-m", "pip", "--python", python, "check"]
         commands["env-doctor"] = [python, "-c", DOCTOR.format(site=site)]
     return commands
@@ -101,6 +102,8 @@ def compare_verdicts(arguments: argparse.Namespace) -> None:
         ):
             continue
         commands = contenders(str(prefix / "bin/python"), arguments, wants_gpu="gpu" in case and "warns" not in case)
+        if arguments.rivals and "env-doctor" not in commands:
+            continue
         script = "\n".join(f"{shlex.join(command)} >/dev/null 2>&1; echo $?" for command in commands.values())
         with tempfile.TemporaryDirectory(dir=LAB_HOME) as scratch:
             machine = ["unshare", "--mount", sys.executable, "-m", "tests.real.machine", name, scratch]
@@ -121,7 +124,7 @@ def main() -> None:
     parser.add_argument("what", choices=("time", "verdicts", "scale"))
     parser.add_argument("python", nargs="?")
     parser.add_argument("--envcheck", default="envcheck")
-    parser.add_argument("--rivals", type=Path, metavar="VENV")
+    parser.add_argument("--rivals", type=Path, metavar="VENV", nargs="+", default=[])
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--cases", nargs="+")
     parser.add_argument("--offline", action="store_true", help=argparse.SUPPRESS)

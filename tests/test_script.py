@@ -116,6 +116,7 @@ def test_proof_outranks_the_prediction(broken):
 
 
 def test_uv_is_used_where_it_owns_the_environment(broken):
+    (broken.site / "pip").unlink()
     with (broken.prefix / "pyvenv.cfg").open("a") as config:
         config.write("uv = 0.9.0\n")
     (broken.prefix / "bin/uv").symlink_to(needs.program("uv"))

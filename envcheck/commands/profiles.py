@@ -44,7 +44,9 @@ def _listing() -> Iterator[Line]:
             yield Line(
                 text=f"{name:23}{pin:26}{wheels.python:14}{verified:10}{equipment(profile, device)}".rstrip(), hang=None
             )
-    yield Line(text="Verified: envcheck's verdicts, fixes and constraints were tried on the release's usual Linux wheel.")
+    yield Line(
+        text="Verified: envcheck's verdicts, fixes and constraints were tried on the release's usual Linux wheel."
+    )
     yield Line(text="Without its device, a name holds the environment to the release alone.")
 
 
