@@ -134,7 +134,10 @@ class Verdict:
     def findings(self) -> list[Finding]:
         findings = []
         for problem, actions in ((judged.problem, judged.actions) for judged in self.judged):
-            advice = [*(dict.fromkeys(action.reason for action in actions) or problem.otherwise), *problem.advice]
+            advice = [
+                *(dict.fromkeys(action.reason for action in actions if action.reason) or problem.otherwise),
+                *problem.advice,
+            ]
             if not actions and problem.severity == "error" and problem.effect in ("device", "compute"):
                 advice += [_CPU_VENV] * (not self.case.options.cpu_venv and not self.case.is_offsite)
             if any(isinstance(action, Variable) for action in actions):

@@ -23,6 +23,8 @@ def plainly_satisfies(release: str, specifier: str) -> bool | None:
 
     Importing packaging would add a tenth to a run. The tests hold this to its answers.
     """
+    if len(release) > 100 or len(specifier) > 1000:  # Python refuses to convert a number of thousands of digits
+        return None
     ours, answer = tuple(map(int, release.split("."))), True
     for text in filter(None, specifier.split(",")):
         if not (clause := _PLAIN_CLAUSE.fullmatch(text)):

@@ -168,3 +168,10 @@ def test_pytorchs_exact_pin_gives_way_to_a_newer_floor(env):
     result = env.run("--require", "cuda", "--apply")
     assert (result.status, devices(result)) == (0, {"tensorflow": "cuda", "torch": "cuda"}), result.errors
     assert result.report["stacks"][1]["version"] == "2.4.1"  # 2.3 is made for cuDNN 8
+
+
+def test_a_new_variant_suits_the_cuda_that_the_neighbour_will_get(env):
+    env.stock().install(torch("2.14.1", "cpu", local=True)).plug_in_gpu()
+    result = env.run("--require", "cuda")
+    assert "torch==2.14.1+cu126" in (env.work / "envcheck-fix.sh").read_text()
+    assert all(line for finding in result.report["findings"] for line in finding["advice"])

@@ -211,3 +211,8 @@ def test_a_locked_project_is_told_the_index(env):
     (with_torch(env, "2.14.1", "cu130").plug_in_gpu(capability="7.0").work / "uv.lock").touch()
     lines = env.run().report["fix"]["project_lines"]
     assert {"torch==2.14.1+cu126", "--extra-index-url https://download.pytorch.org/whl/cu126"} <= set(lines)
+
+
+def test_no_step_of_a_whole_install_is_blank(env):
+    report = env.run().report
+    assert all([*report["findings"][0]["advice"], *report["fix"]["steps"]])

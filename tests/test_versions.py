@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from envcheck.packages import is_possible
+from envcheck.packages import is_possible, satisfies
 from envcheck.versions import plainly_satisfies
 
 releases = st.lists(st.sampled_from(["0", "1", "2", "10"]), min_size=1, max_size=4).map(".".join)
@@ -30,3 +30,7 @@ def test_agrees_with_packaging(release, specifier):
 )
 def test_is_possible(specifier, expected):
     assert is_possible(specifier) == expected
+
+
+def test_absurd_numbers_are_given_the_benefit():
+    assert satisfies("9" * 5000, "<2") and satisfies("1", ">" + "9" * 5000)

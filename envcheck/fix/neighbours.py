@@ -1,7 +1,7 @@
 """Several frameworks in one environment share packages, and one must not be repaired by breaking another."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -73,9 +73,8 @@ def spare_neighbours(case: Case, problem: Problem, actions: Sequence[Action]) ->
     name = case.framework.name
     advice = f"no repair here would leave both working; `--framework {name}` writes a script for a separate environment"
     explained = replace(problem, evidence=[*problem.evidence, clash], otherwise=[advice], replaces=True)
-    return explained, own_environment(case) if case.options.frameworks == (
-        name,
-    ) and problem.severity == "error" else []
+    is_asked_for = case.options.frameworks == (name,) and problem.severity == "error"
+    return explained, own_environment(case) if is_asked_for else []
 
 
 def _share_files(ours: str, theirs: str, specifier: str, limit: str) -> bool:
@@ -86,22 +85,20 @@ def _share_files(ours: str, theirs: str, specifier: str, limit: str) -> bool:
 def held_for_neighbours(case: Case, actions: Sequence[Action]) -> list[Action]:
     """An installer heeds only what it is told of. Naming the other frameworks themselves would enforce pins that are
     harmless to break, so it is told of their limits, and of their packages that depend on what is changing."""
-    wanted = dict(_wanted(actions))
-    held: list[str] = []
-    for other in (
-        _to_spare(case, actions) if any(isinstance(a, Install) and a.with_dependencies for a in actions) else ()
-    ):
-        hard = {name: limit for name, limit in other.once(limits).items() if name in other.essential or is_wheel(name)}
-        near = {*other.essential, *(need.name for need in other.packages.needs(other.distribution))}
-        users = [need.by.name for need in other.needs if need.name in wanted and need.by.name in near]
-        for name in dict.fromkeys([*hard, *users, *wanted]):
-            declared = ",".join(
-                need.specifier for need in other.packages.needs(other.distribution) if need.name == name
-            )
-            limit = hard.get(name, "")
-            suits = not is_wheel(name) and is_possible(f"{declared},{limit},{wanted.get(name, '')}")
-            if name != other.distribution.name and other.packages.get(name) and (name in users or limit or declared):
-                held.append(
-                    name + simplified(f"{limit},{declared if suits and _is_met(other, name, declared) else ''}")
-                )
-    return [Install("", tuple(held))] if held else []
+    if not any(isinstance(action, Install) and action.with_dependencies for action in actions):
+        return []
+    held = tuple(text for other in _to_spare(case, actions) for text in _held(other, dict(_wanted(actions))))
+    return [Install("", held)] if held else []
+
+
+def _held(case: Case, wanted: dict[str, str]) -> Iterator[str]:
+    """What the framework declares is kept to as well, where it is met now and leaves a choice."""
+    own = case.packages.needs(case.distribution)
+    hard = {name: limit for name, limit in case.once(limits).items() if name in case.essential or is_wheel(name)}
+    near = {*case.essential, *(need.name for need in own)}
+    users = [need.by.name for need in case.needs if need.name in wanted and need.by.name in near]
+    for name in dict.fromkeys([*hard, *users, *wanted]):
+        limit, declared = hard.get(name, ""), ",".join(need.specifier for need in own if need.name == name)
+        suits = _is_met(case, name, declared) and is_possible(f"{declared},{limit},{wanted.get(name, '')}")
+        if name != case.distribution.name and case.packages.get(name) and (name in users or limit or declared):
+            yield name + simplified(f"{limit},{declared}" if suits and not is_wheel(name) else limit)

@@ -20,13 +20,19 @@ def is_condas(case: Case) -> bool:
     return bool(has_choice) and case.files.contents(case.distribution).installer == "conda"
 
 
+def _fixed_cuda(case: Case) -> str:
+    """The CUDA major of a framework's wheels; or the only one that it could get, if it is to use the GPU."""
+    has_no_choice = case.accelerator and case.accelerator.name == "cuda" and not case.profile.variants
+    return wheels_cuda(case) or (dotted(case.profile.cuda.version, 1) if has_no_choice else "")
+
+
 def choose_variants(case: Case, profile: Profile, version: str, device: str, *, fresh: bool) -> list[str]:
     """Best first: the one that is installed. Wheels for another CUDA than a neighbour's would overwrite that one's."""
     names = variants_for(profile, case.host.platform, device)
     names = [name for name in names if satisfies(version, profile.variants.get(name, Variant()).releases)]
     if device == "cpu" and not fresh and case.build.variant in profile.release.variants:
         names = [case.build.variant, *names]  # it serves the CPU too, and a swap would gain nothing
-    theirs = {wheels_cuda(other) for other in case.neighbours} - {""}
+    theirs = set(map(_fixed_cuda, case.neighbours)) - {""}
     majors = {name: dotted(profile.variants.get(name, Variant()).cuda, 1) for name in names}
     aligned = [name for name in names if not (theirs and majors[name]) or majors[name] in theirs]
     return sorted(aligned or names, key=lambda name: name != case.build.variant)
